@@ -1,0 +1,92 @@
+"""Cosine distance, as half the squared Euclidean distance between unit vectors.
+
+A zero vector has no direction. As in scikit-learn, it is at distance 1 from everything.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.engines.contract import Engine, Rows
+from nearkin.results import Neighbours, blank, merge, renumber
+from nearkin.threads import pieces, run, thread_count
+
+CHUNK_CELLS = 2**16  # stays in cache
+QUERY_CELLS = 2**22  # scaled at a time
+TINY_SQUARE, LIFT = 1e-200, 2.0**600  # rows whose squares could underflow are lifted first
+
+
+def unit_rows(rows: Rows, n_jobs: int | None) -> Rows:
+    """The rows with factors that scale them to length 1, or 0 for a zero row."""
+    values = rows.values
+    squares = np.empty(len(values))
+
+    def measure(part: slice) -> None:
+        squares[part] = np.square(values[part], dtype=np.float64, order="C").sum(axis=1)
+
+    chunks = pieces(len(values), CHUNK_CELLS // values.shape[1])
+    run(measure, chunks, thread_count(n_jobs, values.size * 1e-9))
+    tiny = np.flatnonzero(squares < TINY_SQUARE)
+    if len(tiny) and values[tiny].any():
+        lifted = np.array(values, order="C")
+        lifted[tiny] *= LIFT
+        return unit_rows(Rows(lifted, owned=True), n_jobs)
+    squares[tiny] = np.inf
+    return Rows(values, 1 / np.sqrt(squares), rows.owned)
+
+
+class AngularEngine(Engine):
+    """Gives another engine the rows and queries that have a direction, and answers for the rest."""
+
+    def __init__(self, rows: Rows, n_jobs: int | None, build: Callable[[Rows], Engine]) -> None:
+        self.count, self._shape, self._dtype = len(rows.values), rows.values.shape, rows.values.dtype
+        rows = unit_rows(rows, n_jobs)
+        assert rows.factors is not None
+        self._zeros = np.flatnonzero(rows.factors == 0)
+        if len(self._zeros):
+            self._others = np.flatnonzero(rows.factors)
+            rows = rows.subset(self._others)
+        self._inner = build(rows) if len(rows.values) else None
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self._inner.name if self._inner else "pairwise"
+
+    def values(self) -> NDArray[Any]:
+        if self._inner and not len(self._zeros):
+            return self._inner.values()
+        values = np.zeros(self._shape, self._dtype)
+        if self._inner:
+            values[self._others] = self._inner.values()
+        return values
+
+    def nearest(
+        self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf
+    ) -> Neighbours:
+        if queries.size <= QUERY_CELLS or len(queries) == 1:
+            return self._answer(queries, k, n_jobs, radius)
+        distances, ids = blank(len(queries), k)
+        for part in pieces(len(queries), QUERY_CELLS // queries.shape[1]):
+            distances[part], ids[part] = self._answer(queries[part], k, n_jobs, radius)
+        return distances, ids
+
+    def _answer(self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float) -> Neighbours:
+        unit = unit_rows(Rows(queries), n_jobs)
+        assert unit.factors is not None
+        if self._inner and not len(self._zeros) and unit.factors.all():
+            return self._inner.nearest(unit.wide(), k, n_jobs, radius)
+        aimed = np.flatnonzero(unit.factors)
+        distances, ids = blank(len(queries), k)
+        if radius >= 1:
+            distances[:], ids[:] = 1.0, np.arange(k)
+        lists = [blank(len(aimed), k)]
+        if radius >= 1:
+            lists[0][0][:, : len(self._zeros)] = 1.0
+            lists[0][1][:, : len(self._zeros)] = self._zeros[:k]
+        if self._inner:
+            found = self._inner.nearest(unit.wide(aimed), min(k, self._inner.count), n_jobs, radius)
+            lists.append((found[0], renumber(found[1], self._others)) if len(self._zeros) else found)
+        distances[aimed], ids[aimed] = merge(lists, k)
+        return distances, ids

@@ -1,0 +1,111 @@
+"""What every engine promises, and the rows that it is built from."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.results import ABSENT, Neighbours, Ragged
+from nearkin.threads import pieces, run, thread_count
+
+# Radius search asks for k neighbours within the radius, and again where all k places were filled.
+PILOT_QUERIES = 64  # the first of them show what k most queries need
+FIRST_K = 64
+K_GROWTH = 8  # trades repeated searches against padding
+BATCH_CELLS = 2**21  # queries × k in one request
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Checked rows. An engine measures from `values[i] * factors[i]`, computed in float64."""
+
+    values: NDArray[Any]
+    factors: NDArray[np.float64] | None = None
+    owned: bool = False  # nobody else can write to `values`
+
+    def wide(self, which: Any = slice(None)) -> NDArray[np.float64]:
+        """The chosen rows as the engine sees them."""
+        values = np.ascontiguousarray(self.values[which], np.float64)
+        return values if self.factors is None else values * self.factors[which, None]
+
+    def sample(self, size: int) -> NDArray[np.int64]:
+        """Distinct row numbers: one from each of `size` equal ranges, in a fixed, jumbled order."""
+        steps = np.arange(size)
+        jitter = (steps * steps * 0.6180339887498949) % 1
+        edges = np.arange(size + 1) * len(self.values) // size
+        numbers: NDArray[np.int64] = edges[:-1] + (jitter * np.diff(edges)).astype(np.int64)
+        return numbers[np.argsort(steps * 0.7548776662466927 % 1)]
+
+    def subset(self, numbers: NDArray[Any]) -> "Rows":
+        """A copy of the rows with these numbers."""
+        factors = None if self.factors is None else self.factors[numbers]
+        return Rows(self.values[numbers], factors, owned=True)
+
+    def kept(self, n_jobs: int | None) -> "Rows":
+        """The same rows, C-contiguous and safe from the caller's later changes."""
+        if self.owned and self.values.flags.c_contiguous:
+            return self
+        copy = np.empty(self.values.shape, self.values.dtype)
+        run(
+            lambda part: np.copyto(copy[part], self.values[part]),
+            pieces(len(copy), 2**22 // copy[0].nbytes),
+            thread_count(n_jobs, copy.nbytes * 2e-10),
+        )
+        return replace(self, values=copy, owned=True)
+
+
+class Engine(ABC):
+    """An immutable search structure. Any number of threads may use one at the same time."""
+
+    name: str
+    count: int  # of rows
+
+    @abstractmethod
+    def nearest(
+        self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf
+    ) -> Neighbours:
+        """Each query's k nearest rows at a distance of at most `radius`, for 1 ≤ k ≤ `count`.
+
+        The lists are those of a float64 brute force, bit for bit, whatever the engine.
+        """
+
+    @abstractmethod
+    def values(self) -> NDArray[Any]:
+        """The rows that it was built from, in their order. The caller must not write to them."""
+
+    def within(self, queries: NDArray[Any], radius: float, n_jobs: int | None) -> Ragged:
+        """All rows at a distance of at most `radius` from each query."""
+        counts = np.zeros(len(queries), np.int64)
+        found: list[tuple[NDArray[Any], ...]] = []
+
+        def collect(waiting: NDArray[np.int64], k: int) -> None:
+            k = min(k, self.count)
+            for part in pieces(len(waiting), BATCH_CELLS // max(k, queries.shape[1])):
+                asked = waiting[part]
+                distances, ids = self.nearest(queries[asked], k, n_jobs, radius)
+                complete = (ids[:, -1] == ABSENT) | (k == self.count)
+                filled = (ids != ABSENT) & complete[:, None]
+                counts[asked] = np.count_nonzero(filled, axis=1)
+                found.append((asked[complete], distances[filled], ids[filled]))
+                if not complete.all():
+                    collect(asked[~complete], k * K_GROWTH)
+
+        everyone = np.arange(len(queries))
+        is_pilot = everyone % max(1, len(queries) // PILOT_QUERIES) == 0
+        collect(everyone[is_pilot], FIRST_K)
+        if not is_pilot.all():
+            collect(everyone[~is_pilot], int(1.5 * np.quantile(counts[is_pilot], 0.9)) + 4)
+        return _in_query_order(counts, found)
+
+
+def _in_query_order(counts: NDArray[np.int64], found: list[tuple[NDArray[Any], ...]]) -> Ragged:
+    ends = np.cumsum(counts)
+    distances, ids = np.empty(counts.sum()), np.empty(counts.sum(), np.int64)
+    while found:
+        asked, some_distances, some_ids = found.pop()
+        sizes = counts[asked]
+        places = np.repeat(ends[asked] - np.cumsum(sizes), sizes) + np.arange(len(some_ids))
+        distances[places], ids[places] = some_distances, some_ids
+    return counts, distances, ids

@@ -1,0 +1,124 @@
+"""Compile kernels on first use, and keep them on disk.
+
+A `kernel` is called from Python, releases the GIL and allocates nothing. A `routine` is called
+only from compiled code. Neither uses fast-math: float64 results are the same on every CPU.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar
+
+import numba
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
+
+from nearkin.engines.jit.memory import Bundle, describe, numba_type
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+# A child forked in mid-compilation would inherit Numba's lock, held by a thread that it lacks.
+_compiling = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_compiling.acquire,
+        after_in_parent=_compiling.release,
+        after_in_child=_compiling.release,
+    )
+
+
+@functools.cache
+def target() -> tuple[str, str, str]:
+    """The triple, CPU name and feature list that Numba compiles for."""
+    with _compiling:
+        triple, cpu, features = cpu_target.target_context.codegen().magic_tuple()
+    return triple, cpu, features
+
+
+@functools.cache
+def _source_digest() -> str:
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+def _general(kind: Any) -> Any:
+    """Left alone, Numba compiles another copy of a routine for each constant and integer width."""
+    kind = numba.types.unliteral(kind)
+    return numba.types.int64 if isinstance(kind, numba.types.Integer) else kind
+
+
+def routine(function: F, *, inline: bool = False) -> F:
+    """Make `function` callable from compiled code."""
+    dispatcher = numba.njit(no_cpython_wrapper=True, forceinline=inline, **_OPTIONS)(function)
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, keywords: template(
+        tuple(map(_general, args)), {name: _general(kind) for name, kind in keywords.items()}
+    )
+    return dispatcher  # type: ignore[no-any-return]
+
+
+def inlined(function: F) -> F:
+    """A routine that is always merged into its caller."""
+    return routine(function, inline=True)
+
+
+def _passed(argument: Any) -> Any:
+    return argument.address if isinstance(argument, Bundle) else argument
+
+
+class kernel:  # noqa: N801 (a decorator)
+    """A compiled entry point. It takes bundles, C-contiguous arrays, ints and floats."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._entries: dict[tuple[Any, ...], Callable[..., Any]] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._entry(arguments)(*map(_passed, arguments))
+
+    def bind(self, *fixed: Any, then: tuple[Any, ...]) -> Callable[..., Any]:
+        """Fix the first arguments. The rest must be like `then`, and are not checked: it is quick."""
+        bound = functools.partial(self._entry(fixed + then), *map(_passed, fixed))
+        vars(bound)["keeps_alive"] = fixed
+        return bound
+
+    def _entry(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        kinds = tuple(map(describe, arguments))
+        if kinds not in self._entries:
+            with _compiling:
+                if kinds not in self._entries:
+                    self._entries[kinds] = self._compile(kinds)
+        return self._entries[kinds]
+
+    def _compile(self, kinds: tuple[Any, ...]) -> Callable[..., Any]:
+        # Numba stamps its cache from one source file, and two processes that add different
+        # signatures to one cache index can overwrite each other's code. A name of its own for
+        # each variant avoids both.
+        variant = repr((kinds, target(), numba.config.BOUNDSCHECK, _source_digest()))
+        function = FunctionType(self._function.__code__, self._function.__globals__)
+        function.__qualname__ += "_" + hashlib.sha256(variant.encode()).hexdigest()[:16]
+        # Numba's wrapper refers to its runtime even in code that allocates nothing.
+        rtsys.initialize(cpu_target.target_context)
+        dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+        with contextlib.suppress(RuntimeError):  # no cache folder is writable
+            dispatcher.enable_caching()
+        signature = tuple(map(numba_type, kinds))
+        try:
+            dispatcher.compile(signature)
+        except OSError:  # a full disk loses the cache, not the search
+            if signature not in dispatcher.overloads:
+                raise
+        entry: Callable[..., Any] = dispatcher.overloads[signature].entry_point
+        _dispatchers.append(dispatcher)
+        return entry
+
+
+# An entry point is valid only while its dispatcher lives.
+_dispatchers: list[Any] = []

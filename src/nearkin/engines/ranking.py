@@ -1,0 +1,121 @@
+"""Selection and sorting for short lists, by counting with vectors in place of branching."""
+
+from typing import Any
+
+import numpy as np
+from numba import float64, int32
+from numpy.typing import NDArray
+
+from nearkin.engines.distance import Floats
+from nearkin.engines.jit.runtime import inlined, routine
+from nearkin.engines.jit.vector import (
+    bits,
+    convert,
+    count_bits,
+    counting,
+    full,
+    greater,
+    greatest,
+    least,
+    lesser,
+    load,
+    store,
+    where,
+)
+
+LANES = 8
+PADDING = 16  # every array given to this module has this much room past its last item
+RUN = 256  # ranking is quadratic, so longer lists are merged from runs of this length
+KEY_STEPS = 2**31 // RUN - 2
+
+Ints = NDArray[np.int32]
+
+
+@routine
+def threshold(values: NDArray[Any], count: int, rank: int, spare: int) -> tuple[Any, int]:
+    """A value that at least `rank` of the first `count` do not exceed, and how many do not.
+
+    That number is at most `rank + spare`, unless ties at the rank-th smallest value force more.
+    """
+    store(values, count, full(np.nan, LANES))  # compares false, and loses to any number
+    lows = highs = full(values[0], LANES)
+    for at in range(0, count, LANES):
+        lows, highs = lesser(lows, load(values, at, LANES)), greater(highs, load(values, at, LANES))
+    low, high = least(lows), greatest(highs)
+    if rank == 1:
+        return low, 1
+    under, upto, step = 0, count, 0
+    while upto > rank + spare and low < high:
+        # Interpolation suits smooth data; a halving now and then gets past outliers.
+        share = (rank + 0.5 * spare - under) / (upto - under + 1) if step % 3 < 2 else 0.5
+        guess = greater(low, low + (float64(high) - low) * share)
+        pivot = guess if guess < high else low
+        below, above, passed = full(low, LANES), full(high, LANES), 0
+        for at in range(0, count, LANES):
+            some = load(values, at, LANES)
+            passes = some <= pivot
+            passed += count_bits(bits(passes))
+            below = greater(below, where(passes, some, np.nan))
+            above = lesser(above, where(passes, full(high, LANES), some))
+        if passed >= rank:
+            high, upto = greatest(below), passed
+        else:
+            low, under = least(above), passed
+        step += 1
+    return high, upto
+
+
+@inlined
+def _precedes(distances: Floats, numbers: Ints, a: int, b: int) -> Any:
+    return (distances[a] < distances[b]) | ((distances[a] == distances[b]) & (numbers[a] < numbers[b]))
+
+
+@inlined
+def _rank_roughly(distances: Floats, start: int, stop: int, keys: Ints, order: Ints) -> None:
+    """Order one run by 23 bits of its distances."""
+    largest = 1e-290
+    for at in range(start, stop):
+        largest = max(largest, distances[at])
+    scale = KEY_STEPS / largest
+    for at in range(start, stop, LANES):
+        steps = lesser(full(float64(KEY_STEPS), LANES), load(distances, at, LANES) * scale)
+        store(keys, at, convert(greater(steps, 0), int32) * RUN + counting(LANES) + (at - start))
+    for first in range(start, stop, PADDING):
+        mine, ranks = load(keys, first, PADDING), full(int32(start), PADDING)
+        for other in range(start, stop):
+            ranks += convert(mine > keys[other], int32)
+        store(order, len(order) - PADDING, ranks)
+        for at in range(first, min(first + PADDING, stop)):
+            order[order[len(order) - PADDING + at - first]] = at
+
+
+@inlined
+def _merge(distances: Floats, numbers: Ints, count: int, width: int, old: Ints, new: Ints) -> None:
+    for start in range(0, count, 2 * width):
+        middle, stop = min(start + width, count), min(start + 2 * width, count)
+        left, right = start, middle
+        for at in range(start, stop):
+            takes_left = right == stop or (
+                left < middle and _precedes(distances, numbers, old[left], old[right])
+            )
+            new[at] = old[left if takes_left else right]
+            left, right = left + takes_left, right + 1 - takes_left
+
+
+@routine
+def sort(distances: Floats, numbers: Ints, count: int, order: Ints, scratch: Ints) -> Ints:
+    """The positions of the first `count` items by distance, then number, in `order` or `scratch`."""
+    for start in range(0, count, RUN):
+        stop = min(start + RUN, count)
+        _rank_roughly(distances, start, stop, scratch, order)
+        for at in range(start + 1, stop):  # settles near ties
+            item, place = order[at], at
+            while place > start and _precedes(distances, numbers, item, order[place - 1]):
+                order[place] = order[place - 1]
+                place -= 1
+            order[place] = item
+    width = RUN
+    while width < count:
+        _merge(distances, numbers, count, width, order, scratch)
+        order, scratch, width = scratch, order, 2 * width
+    return order

@@ -1,0 +1,230 @@
+"""The collector: keeps each query's candidates, and turns them into its answer.
+
+An engine offers a row with a lower and an upper bound on its exact total. The k-th smallest upper
+bound is the query's *reach*: a row whose total lies beyond it cannot be in the answer. That number
+is all that an engine needs back. Exact totals are put off until the end, when few candidates are
+left, or until the list fills up. Equal bounds mean that the total is known.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.engines.distance import (
+    DEEPEST_SUM,
+    Floats,
+    Ruler,
+    Stored,
+    exact_total,
+    expect,
+    read,
+    report,
+    total_for,
+)
+from nearkin.engines.jit.memory import Bundle, aligned
+from nearkin.engines.jit.runtime import inlined, routine
+from nearkin.engines.ranking import PADDING, Ints, sort, threshold
+from nearkin.results import ABSENT
+
+BURST = 64  # the most rows that an engine offers between two calls of `review`
+LOOKAHEAD = 4  # rows being fetched while one is measured
+FARTHEST = 1e308  # beyond every total, yet short of the infinite distance to an empty box
+
+
+@dataclass
+class Collector(Bundle):
+    """One thread's lists. Each query in progress has a slot."""
+
+    ruler: Ruler
+    stored: Stored
+    numbers: Ints  # the row number at each of the engine's places
+    by_place: int  # whether `stored` is in the order of places, or of row numbers
+    k: int
+    targets: NDArray[np.int64]  # for each query of a call, its row in the output
+    reach: Floats
+    counts: NDArray[np.int64]
+    due: NDArray[np.int64]  # the count at which a list is next reviewed
+    lower: Floats
+    upper: Floats
+    places: Ints
+    measured: NDArray[np.int64]  # one tally of exact totals
+    row: Floats
+    waiting: Floats
+    distances: Floats
+    scratch: Ints
+
+
+def capacity(k: int, count: int) -> int:
+    """The length of a list, for `count` rows. Longer lists put off more exact totals."""
+    return (min(8 * k + 128, count + 1) + BURST + 3 * PADDING) // PADDING * PADDING
+
+
+def make_collector(
+    ruler: Ruler, stored: Stored, numbers: Ints, k: int, slots: int, queries: int
+) -> Collector:
+    """A collector for calls of up to `queries` queries, `slots` of them in progress at once."""
+    length = capacity(k, len(numbers))
+    return Collector(
+        ruler=ruler,
+        stored=stored,
+        numbers=numbers,
+        by_place=stored.values.ndim == 3,
+        k=k,
+        targets=np.arange(queries),
+        reach=np.empty(slots + PADDING),
+        counts=np.empty(slots + PADDING, np.int64),
+        due=np.empty(slots + PADDING, np.int64),
+        lower=aligned((slots, length), np.float64),
+        upper=aligned((slots, length), np.float64),
+        places=aligned((slots, length), np.int32),
+        measured=np.zeros(PADDING, np.int64),
+        row=aligned((ruler.columns + PADDING,), np.float64),
+        waiting=np.empty(DEEPEST_SUM),
+        distances=aligned((length,), np.float64),
+        scratch=aligned((3, length), np.int32),
+    )
+
+
+@inlined
+def begin(collector: Collector, slot: int, radius: float) -> None:
+    """Empty a slot for a new query."""
+    collector.counts[slot] = 0
+    collector.due[slot] = collector.k
+    collector.reach[slot] = FARTHEST
+    narrow(collector, slot, total_for(collector.ruler, radius))
+
+
+@inlined
+def narrow(collector: Collector, slot: int, total: float) -> None:
+    """Note that no row of the answer has a greater distance than this total's."""
+    # Slightly larger totals can round to the same distance, and then win on their row number.
+    collector.reach[slot] = min(collector.reach[slot], total * (1 + 2.0**-50) + 1e-320)
+
+
+@inlined
+def offer(collector: Collector, slot: int, count: int, place: int, lower: Any, upper: Any) -> None:
+    """Write a candidate as item `count` of a list. The engine then calls `review`."""
+    collector.lower[slot][count] = lower
+    collector.upper[slot][count] = upper
+    collector.places[slot][count] = place
+
+
+@inlined
+def review(collector: Collector, slot: int, count: int, query: Floats) -> bool:
+    """Record a list's new length. Returns whether its reach may have shrunk."""
+    collector.counts[slot] = count
+    if count < collector.due[slot]:
+        return False
+    _shorten(collector, slot, query, False)
+    return True
+
+
+@inlined
+def spare(k: int) -> int:
+    """How many more than k candidates a reach may admit: a near miss is quicker to find."""
+    return (k + 2) >> 2
+
+
+@routine
+def _tighten(collector: Collector, slot: int) -> int:
+    """Shrink the reach, and drop the candidates beyond it. Returns how many are left."""
+    lower, upper, places = collector.lower[slot], collector.upper[slot], collector.places[slot]
+    count, k = collector.counts[slot], collector.k
+    if count >= k:
+        narrow(collector, slot, threshold(upper, count, k, spare(k))[0])
+    reach, kept = collector.reach[slot], 0
+    for at in range(count):
+        bound = lower[at]
+        offer(collector, slot, kept, places[at], bound, upper[at])
+        kept += bound <= reach
+    collector.counts[slot] = kept
+    return kept
+
+
+@inlined
+def _source(collector: Collector, place: int) -> int:
+    return place if collector.by_place else collector.numbers[place]
+
+
+@routine
+def _measure(collector: Collector, slot: int, query: Floats, limit: float) -> None:
+    """Compute the exact totals of the candidates whose upper bound is at most `limit`."""
+    lower, upper, places = collector.lower[slot], collector.upper[slot], collector.places[slot]
+    chosen, sources, count = collector.scratch[0], collector.scratch[1], 0
+    for at in range(collector.counts[slot]):
+        chosen[count] = at
+        count += (lower[at] != upper[at]) & (upper[at] <= limit)
+    for item in range(count):
+        sources[item] = _source(collector, places[chosen[item]])
+    for item in range(-LOOKAHEAD if count else 0, count):
+        if item + LOOKAHEAD < count:
+            expect(collector.stored, sources[item + LOOKAHEAD])
+        if item >= 0:
+            read(collector.stored, sources[item], collector.row)
+            total = exact_total(collector.ruler, collector.row, query, collector.waiting)
+            lower[chosen[item]] = upper[chosen[item]] = total
+    collector.measured[0] += count
+
+
+@routine
+def _rank(collector: Collector, slot: int) -> Ints:
+    """The order of a list whose totals are all known. Leaves their distances and row numbers."""
+    count, numbers = collector.counts[slot], collector.scratch[2]
+    for at in range(count):
+        collector.distances[at] = report(collector.ruler, collector.upper[slot][at])
+        numbers[at] = collector.numbers[collector.places[slot][at]]
+    return sort(collector.distances, numbers, count, collector.scratch[0], collector.scratch[1])
+
+
+@routine
+def _shorten(collector: Collector, slot: int, query: Floats, final: bool) -> None:
+    """Shorten a list by ever dearer means, until it has room to grow or, if final, is exact."""
+    k, room = collector.k, len(collector.distances) - BURST - 2 * PADDING
+    enough = k + 2 * spare(k) + 1
+    count = collector.counts[slot]
+    if not final or count > enough:
+        count = _tighten(collector, slot)
+    is_crowded = count > room * 3 // 4 and room <= len(collector.numbers)
+    if is_crowded or (final and count > enough):
+        _measure(collector, slot, query, collector.reach[slot])  # the likeliest first
+        count = _tighten(collector, slot)
+    if final or (is_crowded and count > room // 2):
+        _measure(collector, slot, query, np.inf)
+        if count > enough:
+            count = _tighten(collector, slot)
+        if not final and count > room // 2:
+            count = _break_ties(collector, slot)
+    collector.due[slot] = min(count + max(count >> 1, 1), room)
+
+
+@inlined
+def _break_ties(collector: Collector, slot: int) -> int:
+    order, count = _rank(collector, slot), collector.counts[slot]
+    is_best, kept = collector.scratch[2], 0
+    for rank in range(count):
+        is_best[order[rank]] = rank < collector.k
+    for at in range(count):
+        total = collector.upper[slot][at]
+        offer(collector, slot, kept, collector.places[slot][at], total, total)
+        kept += is_best[at]
+    collector.counts[slot] = kept
+    return kept
+
+
+@routine
+def finish(
+    collector: Collector, slot: int, query: Floats, radius: float, distances: Floats, ids: Any
+) -> None:
+    """Write a query's answer."""
+    _shorten(collector, slot, query, True)
+    order, found = _rank(collector, slot), 0
+    while found < min(collector.counts[slot], collector.k):
+        if collector.distances[order[found]] > radius:
+            break
+        distances[found] = collector.distances[order[found]]
+        ids[found] = collector.scratch[2][order[found]]
+        found += 1
+    for at in range(found, collector.k):
+        distances[at], ids[at] = np.inf, ABSENT

@@ -1,0 +1,65 @@
+"""The tree engine, for rows with few effective dimensions.
+
+`grow` sorts the rows into leaves by median cuts and draws a box around each leaf, around each
+eight leaves, and so on up. `walk` visits the nearest box first and skips those out of reach.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.engines.batches import SEARCHER_ARGUMENTS, BatchedEngine, Worker
+from nearkin.engines.contract import Rows
+from nearkin.engines.distance import Stored, make_ruler
+from nearkin.engines.jit.memory import aligned
+from nearkin.engines.ranking import PADDING
+from nearkin.engines.select import make_collector
+from nearkin.engines.tree.grow import FANOUT, LEAF, grow_tree
+from nearkin.engines.tree.walk import find_homes, search
+from nearkin.metrics import Metric
+
+CACHED_BYTES = 2**18  # smaller trees stay in cache in whatever order queries come
+BATCH_SECONDS = 0.004
+
+
+class TreeEngine(BatchedEngine):
+    name = "tree"
+
+    def __init__(self, rows: Rows, metric: Metric, n_jobs: int | None) -> None:
+        self.count, columns = rows.values.shape
+        super().__init__(1e-7 * min(1.6**min(columns, 16), self.count / 100 + 1))
+        self._tree = grow_tree(rows, n_jobs)
+        self._ruler = make_ruler(metric, columns)
+        self._stored = Stored(self._tree.leaves, 0, np.empty(0))
+        # The leaves hold the only copy, unless they were scaled.
+        self._unscaled = None if rows.factors is None else rows.kept(n_jobs).values
+        self._dtype = rows.values.dtype
+
+    def values(self) -> NDArray[Any]:
+        if self._unscaled is not None:
+            return self._unscaled
+        leaves, numbers = self._tree.leaves, self._tree.numbers[: self.count]
+        values = np.empty((self.count, leaves.shape[1]), self._dtype)
+        for column in range(leaves.shape[1]):
+            values[numbers, column] = leaves[:, column].ravel()[: self.count]
+        return values
+
+    def _worker(self, k: int, queries: int) -> Worker:
+        tree = self._tree
+        collector = make_collector(self._ruler, self._stored, tree.numbers, k, 1, queries)
+        scratch = aligned((LEAF + PADDING + len(tree.levels) * FANOUT,), np.float64)
+        return search.bind(tree, collector, scratch, then=SEARCHER_ARGUMENTS), collector.targets
+
+    def _batch_size(self, k: int) -> int:
+        # Even a batch whose every query reads every row ends soon enough for Ctrl-C.
+        worst = self._tree.leaves.size * 2e-10 if self._ruler.columns > 6 else 0
+        return max(1, int(BATCH_SECONDS / (max(self._seconds, worst / 100) + k * 3e-8)))
+
+    def _gains_from_sorting(self, queries: int) -> bool:
+        return self._tree.leaves.nbytes > CACHED_BYTES and queries > 256
+
+    def _homes(self, queries: NDArray[np.float64]) -> NDArray[np.uint16]:
+        homes = np.empty(len(queries), np.uint16)
+        find_homes(self._tree, queries, homes)
+        return homes

@@ -53,6 +53,7 @@ class Input:
     ks: tuple = (10,)
     metric: str = "euclidean"
     singly: bool = False  # also race one query at a time, on a built index
+    trees: bool = True  # false where a tree reads every row, and takes seconds even for a trial
 
 
 def made(maker, count, columns, queries, *, ordered=False, **options):
@@ -81,7 +82,7 @@ def images(dtype):
 ALL_K = {"ks": (1, 10, 100)}
 SEARCH = [
     made(uniform, 10_000, 2, 10_000, **ALL_K, singly=True),
-    made(gaussian, 1_000_000, 3, 300_000, **ALL_K, singly=True),
+    made(gaussian, 1_000_000, 3, 100_000, **ALL_K, singly=True),
     made(uniform, 100_000, 5, 50_000),
     made(gaussian, 10_000, 8, 10_000, **ALL_K),
     made(gaussian, 100_000, 8, 10_000, **ALL_K, singly=True),
@@ -90,26 +91,26 @@ SEARCH = [
     made(uniform, 1_000_000, 12, 3_000),
     made(gaussian, 10_000, 16, 10_000, **ALL_K, singly=True),
     made(gaussian, 100_000, 20, 5_000, **ALL_K),
-    made(gaussian, 100_000, 32, 5_000),
-    made(gaussian, 10_000, 128, 5_000, **ALL_K, singly=True),
-    made(gaussian, 1_000_000, 128, 1_000, singly=True),
-    made(gaussian, 50_000, 1_000, 2_000, **ALL_K),
+    made(gaussian, 100_000, 32, 5_000, trees=False),
+    made(gaussian, 10_000, 128, 5_000, trees=False, **ALL_K, singly=True),
+    made(gaussian, 1_000_000, 128, 1_000, trees=False, singly=True),
+    made(gaussian, 50_000, 1_000, 2_000, trees=False, **ALL_K),
     made(heavy_tails, 200_000, 4, 50_000),
     made(heavy_tails, 100_000, 64, 3_000, **ALL_K),
     made(far_clusters, 200_000, 3, 50_000),
     made(far_clusters, 100_000, 64, 3_000, **ALL_K, singly=True),
     made(dominant_column, 100_000, 32, 5_000, **ALL_K, singly=True),
     made(gaussian, 200_000, 2, 50_000, ordered=True),
-    made(gaussian, 100_000, 48, 3_000, ordered=True),
+    made(gaussian, 100_000, 48, 3_000, trees=False, ordered=True),
     made(duplicates, 200_000, 3, 50_000, **ALL_K),
     made(duplicates, 100_000, 64, 3_000),
     made(padded_plane, 50_000, 16, 20_000),
     made(low_rank, 100_000, 100, 3_000),
     made(one_hot, 50_000, 60, 3_000),
-    found("Fashion-MNIST", images(np.uint8), 2_000),
-    found("Fashion-MNIST", images(np.float32), 2_000, scaled=True, **ALL_K, singly=True),
-    found("MiniLM embeddings", real.embeddings, 3_000, **ALL_K, singly=True),
-    found("MiniLM embeddings", real.embeddings, 3_000, metric="cosine", singly=True),
+    found("Fashion-MNIST", images(np.uint8), 2_000, trees=False),
+    found("Fashion-MNIST", images(np.float32), 2_000, trees=False, scaled=True, **ALL_K, singly=True),
+    found("MiniLM embeddings", real.embeddings, 3_000, trees=False, **ALL_K, singly=True),
+    found("MiniLM embeddings", real.embeddings, 3_000, trees=False, metric="cosine", singly=True),
     found("letters", real.letters, 4_000, **ALL_K),
     found("diamonds", lambda: real.table("ggplot2", "diamonds"), 10_000, scaled=True, **ALL_K),
     found("flights", lambda: real.table("nycflights13", "flights"), 10_000, scaled=True),

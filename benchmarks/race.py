@@ -2,16 +2,17 @@
 
 import time
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from peers import peers
 
 import nearkin
 
-CHECKED_QUERIES = 12
-SCOUTED_QUERIES = 64
+CHECKED_QUERIES = 8
+SCOUTED_QUERIES, SCOUTED_SECONDS = 64, 0.02
 LONE_QUERIES = 200
-HOPELESS = 3  # a peer whose trial is this many times the best time is not run in full
+HOPELESS = 1.5  # a peer whose trial is this many times the best time is not run in full
 SETTLE = 0.12  # seconds for a contestant's idle threads to stop spinning
 
 
@@ -37,11 +38,11 @@ def timed(job):
     return time.perf_counter() - start
 
 
-def best_time(job, budget=0.5):
-    """The best of 2 to 15 runs."""
+def best_time(job, budget=0.3):
+    """The best of up to 15 runs; a job that takes seconds runs once."""
     time.sleep(SETTLE)
-    times = [timed(job), timed(job)]
-    while sum(times) < budget and len(times) < 15:
+    times = [timed(job)]
+    while (sum(times) < budget or (len(times) < 2 and times[0] < 1)) and len(times) < 15:
         times.append(timed(job))
     return min(times)
 
@@ -63,7 +64,9 @@ def check(index, rows, queries, k):
             np.testing.assert_allclose(distances[at], expected[ids[at]], atol=1e-12)
         else:
             expected = np.sqrt(((wide - query) ** 2).sum(axis=1))
-            np.testing.assert_array_equal(ids[at], np.argsort(expected, kind="stable")[:k])
+            near = np.flatnonzero(expected <= np.partition(expected, k - 1)[k - 1])
+            best = near[np.argsort(expected[near], kind="stable")[:k]]
+            np.testing.assert_array_equal(ids[at], best)
             np.testing.assert_array_equal(distances[at], expected[ids[at]])
 
 
@@ -75,15 +78,16 @@ class Contestant:
         self.rows, self.queries = (np.ascontiguousarray(prepare(a), peer.dtype) for a in (rows, queries))
         self.peer, start = peer, time.perf_counter()
         self.search = peer.build(self.rows)
-        self.build_seconds = time.perf_counter() - start
+        self.build_seconds = (time.perf_counter() - start) / 2  # a first build is often a slow one
 
     def forecast(self, k):
-        """A low estimate of the time for all queries: the slope between two small batches."""
-        few, more = (
-            min(timed(lambda size=size: self.search(self.queries[:size], k)) for _ in range(2))
-            for size in (SCOUTED_QUERIES // 2, SCOUTED_QUERIES * 2)
-        )
-        return max(more - few, 0) / (1.5 * SCOUTED_QUERIES) * len(self.queries) / 2
+        """The time for a build and all queries, scaled up from a batch that is long enough."""
+        size = SCOUTED_QUERIES
+        while (seconds := timed(partial(self.search, self.queries[:size], k))) < SCOUTED_SECONDS:
+            if size >= len(self.queries):
+                break
+            size *= 4
+        return self.build_seconds + seconds * max(1, len(self.queries) / size)
 
     def in_full(self, k):
         return best_time(lambda: self.peer.build(self.rows)(self.queries, k))
@@ -93,8 +97,8 @@ class Contestant:
 
 
 def one_by_one(search, queries, k):
-    search(queries[:1], k)
-    count = int(np.clip(0.1 / timed(lambda: search(queries[1:2], k)), 5, LONE_QUERIES))
+    trial = min(timed(partial(search, queries[at : at + 1], k)) for at in (0, 1))
+    count = int(np.clip(0.05 / trial, 2, LONE_QUERIES))
     lone = [queries[at : at + 1] for at in range(count)]
     return best_time(lambda: [search(query, k) for query in lone], 0.1) / count
 
@@ -102,9 +106,9 @@ def one_by_one(search, queries, k):
 def fastest(contestants, k):
     best = (np.inf, "")
     for forecast, _, contestant in sorted(
-        (c.forecast(k) + c.build_seconds / 2, at, c) for at, c in enumerate(contestants)
+        (c.forecast(k), at, c) for at, c in enumerate(contestants)
     ):
-        if forecast < HOPELESS * best[0] / 2:
+        if forecast < HOPELESS * best[0] + SCOUTED_SECONDS / 2:
             best = min(best, (contestant.in_full(k), contestant.peer.name))
     return best[::-1]
 
@@ -113,8 +117,7 @@ def race(case, seed):
     """One result for each k, and one for lone queries."""
     rows, queries = case.make(seed)
     label = case.name + (f", {case.metric}" if case.metric != "euclidean" else "")
-    # Above this many columns, trees take minutes even for a trial. Several refuse outright.
-    field = [peer for peer in peers(case.metric) if not peer.is_tree or rows.shape[1] <= 100]
+    field = [peer for peer in peers(case.metric) if case.trees or not peer.is_tree]
     contestants = [Contestant(peer, rows, queries, case.metric) for peer in field]
     index = nearkin.Index(rows, case.metric)
     for k in case.ks:

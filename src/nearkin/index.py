@@ -41,8 +41,8 @@ class Index:
         n_jobs: int | None = None,
     ) -> None:
         self.metric, self.p, self.n_jobs = metric, p, check_n_jobs(n_jobs)
-        found = find_metric(metric, p)
         values = check_rows(rows, self.n_jobs)
+        found = find_metric(metric, p, None, values)
         self._count, self._columns = values.shape
         self._ids = None if ids is None else _check_ids(ids, len(values))
         self._engine = choice.build(values, found, self.n_jobs)

@@ -1,38 +1,206 @@
-"""The table of metrics: how rows are prepared, and how a kernel's total becomes a distance."""
+"""The table of metrics: how rows are prepared, which form sums them, what the total then means."""
 
-from dataclasses import dataclass
+import enum
+import functools
+import math
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin import forms, preparations
+from nearkin.checks import LARGEST_VALUE
+from nearkin.forms import Form
 
-@dataclass(frozen=True)
+Array = NDArray[Any]
+HIGHEST_POWER = 20  # above it, powers of ordinary differences leave float64's range
+
+
+class Ending(enum.IntEnum):
+    """How a total becomes a distance. None of them reverses the order of two totals."""
+
+    QUOTIENT = 0  # total / divisor, at most the ceiling
+    SQUARE_ROOT = 1
+    ROOT = 2  # the power-th root
+    ARC = 3  # the angle under a chord of the unit sphere whose square is the total
+
+
+@dataclass(frozen=True, eq=False)
 class Metric:
-    """A distance that rises with the sum of squared differences, its *total*."""
-
     name: str
-    unit: bool = False  # rows are scaled to length 1 first
-    root: bool = False  # the distance is the total's square root, otherwise `scale` × the total
-    scale: float = 1.0
-    ceiling: float = np.inf  # rounding may not carry a distance past this
+    form: Form | None = None  # without one, the rows are compared as sets or by `function`
+    ending: Ending = Ending.QUOTIENT
+    divisor: float = 1.0
+    ceiling: float = np.inf
+    power: float = 2.0
+    weights: Array | None = None
+    prepare: Callable[[Array], Array] | None = None  # applied to rows and queries alike
+    unit: bool = False  # after that, they are scaled to length 1
+    function: Callable[[Any, Any], Any] | None = None  # all distances between queries and rows
 
-    def report(self, totals: NDArray[Any]) -> NDArray[np.float64]:
+    def totals(self, rows: Array, queries: Array) -> Array:
+        """The total for each pair of a row and a query, in C-contiguous float64."""
+        assert self.form is not None
+        terms = self.form.term(rows, queries, self.power)
+        terms = terms if self.weights is None else terms * self.weights
+        totals: Array = terms.max(axis=1) if self.form.is_max else terms.sum(axis=1)
+        if self.form.skips_nan:
+            with np.errstate(invalid="ignore"):
+                totals = forms.completed(totals, forms.known(rows, queries).sum(1), rows.shape[1])
+        return totals
+
+    def report(self, totals: Array) -> Array:
         """The distances for these totals."""
-        return np.sqrt(totals) if self.root else np.minimum(totals * self.scale, self.ceiling)
+        if self.ending == Ending.QUOTIENT:
+            return np.minimum(totals / self.divisor, self.ceiling) + 0.0  # no negative zero
+        if self.ending == Ending.ROOT:
+            return np.float_power(totals, 1 / self.power)
+        if self.ending == Ending.SQUARE_ROOT:
+            return np.sqrt(totals)
+        # NumPy's arcsin can differ in the last bit from the C library's, which the kernels call.
+        return 2 * np.array(list(map(math.asin, np.minimum(np.sqrt(totals) / 2, 1).tolist())))
+
+    @property
+    def largest_value(self) -> float:
+        """The largest value in a row or query for which no total overflows."""
+        if self.form is None:
+            return LARGEST_VALUE
+        heaviest = 1.0 if self.weights is None else max(1.0, float(self.weights.max()))
+        power = max(2.0, self.power)
+        return float(LARGEST_VALUE ** (2 / power) * 2 ** (2 / power - 1) / heaviest ** (1 / power))
+
+    def stretch(self, columns: int) -> Array:
+        """Column scales that do what the weights do."""
+        return np.ones(columns) if self.weights is None else self.weights ** (1 / self.power)
+
+    def weighted(self, weights: Array | None) -> "Metric":
+        assert self.form is not None
+        if weights is None:
+            return self
+        return replace(self, form=replace(self.form, weighted=True), weights=weights)
 
 
-METRICS = {
-    "euclidean": Metric("euclidean", root=True),
-    "cosine": Metric("cosine", unit=True, scale=0.5, ceiling=2.0),
+EUCLIDEAN = Metric("euclidean", forms.SQUARES, Ending.SQUARE_ROOT)
+MANHATTAN = Metric("manhattan", forms.GAPS, power=1.0)
+CHEBYSHEV = Metric("chebyshev", forms.WIDEST_GAP, power=1.0)
+COSINE = Metric("cosine", forms.SQUARES, divisor=2.0, ceiling=2.0, unit=True)
+FIXED = (
+    EUCLIDEAN,
+    MANHATTAN,
+    CHEBYSHEV,
+    COSINE,
+    replace(COSINE, name="correlation", prepare=preparations.centre_each),
+    Metric("sqeuclidean", forms.SQUARES),
+    Metric("inner_product", forms.PRODUCTS),
+    Metric("haversine", forms.SQUARES, Ending.ARC, ceiling=np.pi, prepare=preparations.on_sphere),
+    Metric("nan_euclidean", forms.KNOWN_SQUARES, Ending.SQUARE_ROOT),
+    Metric("jaccard"),
+    Metric("precomputed"),
+)
+
+
+def _minkowski(rows: Any, p: float = 2, w: Any = None) -> Metric:
+    if isinstance(p, bool) or not isinstance(p, int | float | np.number) or not p > 0:
+        raise ValueError(f"p must be a number above 0, not {p!r}.")
+    weights = None if w is None else preparations.per_column(w, "w", rows.shape[1])
+    if p == np.inf:  # the limit of w ** (1 / p)
+        return CHEBYSHEV.weighted(None if weights is None else np.sign(weights))
+    if p in (1, 2):
+        return (MANHATTAN if p == 1 else EUCLIDEAN).weighted(weights)
+    if p > HIGHEST_POWER:
+        return Metric("minkowski", function=functools.partial(_scaled_norms, p, weights))
+    return Metric("minkowski", forms.POWERS, Ending.ROOT, power=float(p)).weighted(weights)
+
+
+def _scaled_norms(p: float, weights: Array | None, queries: Array, rows: Array) -> Array:
+    gaps = abs(rows - queries[:, None]) * (1 if weights is None else weights ** (1 / p))
+    widest = np.maximum(gaps.max(axis=2), sys.float_info.min)
+    norms: Array = widest * ((gaps / widest[..., None]) ** p).sum(axis=2) ** (1 / p)
+    return norms
+
+
+def _hamming(rows: Any, w: Any = None) -> Metric:
+    weights = None if w is None else preparations.per_column(w, "w", rows.shape[1])
+    divisor = float(rows.shape[1] if weights is None else weights.sum() or 1)
+    return Metric("hamming", forms.UNEQUAL, divisor=divisor).weighted(weights)
+
+
+def _seuclidean(rows: Any, V: Any = None) -> Metric:
+    return replace(EUCLIDEAN, name="seuclidean").weighted(preparations.precisions(rows, V))
+
+
+def _mahalanobis(rows: Any, VI: Any = None, V: Any = None) -> Metric:
+    whiten = preparations.whitener(rows, VI, V)
+    if whiten is None:  # not a distance, strictly, but SciPy and scikit-learn compute it
+        return _from_scipy("mahalanobis", rows, VI=np.array(VI, np.float64))
+    return replace(EUCLIDEAN, name="mahalanobis", prepare=whiten)
+
+
+def _from_scipy(name: str, rows: Any, **parameters: Any) -> Metric:
+    return Metric(name, function=functools.partial(_cdist, name, parameters))
+
+
+def _cdist(name: str, parameters: dict[str, Any], queries: Array, rows: Array) -> Any:
+    from scipy.spatial.distance import cdist
+
+    if name in BOOLEAN:
+        queries, rows = queries != 0, rows != 0
+    return cdist(queries, rows, name, **parameters)
+
+
+def _each_pair(function: Callable[..., float], parameters: Any, queries: Any, rows: Any) -> Array:
+    if hasattr(rows, "tocsr"):  # as matrices of one row, which is what scikit-learn passes
+        queries, rows = ([part[[at]] for at in range(part.shape[0])] for part in (queries, rows))
+    found = [[function(query, row, **parameters) for row in rows] for query in queries]
+    return np.array(found, np.float64).reshape(len(queries), len(rows))
+
+
+BOOLEAN = ("dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+
+# Each maker takes the training rows, then the metric's own parameters.
+METRICS: dict[str, Callable[..., Metric]] = {
+    **{metric.name: functools.partial(lambda metric, rows: metric, metric) for metric in FIXED},
+    **{name: functools.partial(_from_scipy, name) for name in ("braycurtis", "canberra", *BOOLEAN)},
+    "hamming": _hamming,
+    "mahalanobis": _mahalanobis,
+    "minkowski": _minkowski,
+    "seuclidean": _seuclidean,
+    "pyfunc": lambda rows, func, **parameters: find_metric(func, None, parameters, rows),
 }
-ALIASES = {"l2": "euclidean", "minkowski": "euclidean"}
+ALIASES = {
+    "cityblock": "manhattan",
+    "dot": "inner_product",
+    "infinity": "chebyshev",
+    "l1": "manhattan",
+    "l2": "euclidean",
+    "p": "minkowski",
+    "sokalmichener": "rogerstanimoto",
+}
+POWERS = {"manhattan": 1, "euclidean": 2, "chebyshev": np.inf}  # these take weights too
 
 
-def find_metric(name: str, p: float | None = None) -> Metric:
-    """The table's row for a user's `metric` and `p`."""
-    if not isinstance(name, str) or ALIASES.get(name, name) not in METRICS:
-        raise ValueError(f"Unknown metric {name!r}. Choose from {', '.join(METRICS)}.")
-    if p is not None and (p != 2 or name == "cosine"):
-        raise ValueError(f"p={p!r} is not available with metric={name!r}.")
-    return METRICS[ALIASES.get(name, name)]
+def find_metric(metric: Any, p: Any, parameters: Mapping[str, Any] | None, rows: Any) -> Metric:
+    """The table's row for what a user passed, with anything that it learns from checked `rows`."""
+    parameters = dict(parameters or {})
+    if hasattr(metric, "pairwise"):  # scikit-learn's DistanceMetric
+        return Metric(type(metric).__name__, function=metric.pairwise)
+    if callable(metric):
+        return Metric("function", function=functools.partial(_each_pair, metric, parameters))
+    name = ALIASES.get(metric, metric) if isinstance(metric, str) else None
+    if name not in METRICS:
+        raise ValueError(f"Unknown metric {metric!r}. Choose from {', '.join(sorted(METRICS))}.")
+    if name in POWERS and p in (None, POWERS[name]):
+        name, p = "minkowski", POWERS[name]
+    if p is not None:
+        if name != "minkowski":
+            raise ValueError(f"p={p!r} goes with metric='minkowski', not with {metric!r}.")
+        parameters.setdefault("p", p)
+    try:
+        return METRICS[name](rows, **parameters)
+    except TypeError as error:
+        if "argument" not in str(error):
+            raise
+        raise ValueError(f"metric={metric!r} does not go with {sorted(parameters)}.") from error

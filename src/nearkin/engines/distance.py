@@ -1,11 +1,10 @@
-"""The exact distance: squared differences in float64, added in one fixed order.
+"""The exact distance: a term for each column, in float64, joined in one fixed order.
 
 The order is NumPy's for `((rows - query) ** 2).sum(axis=1)`: left to right below 8 columns,
 in 8 interleaved sums up to 128, and by halves above that. No multiply is fused with an add.
 So every CPU, and the NumPy engine, gives the same bits.
 """
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -16,40 +15,63 @@ from numba import float64, types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
+from nearkin import forms
 from nearkin.checks import STORED_TYPES
 from nearkin.engines.contract import Rows
-from nearkin.engines.jit.memory import CACHE_LINE, Bundle, Span, locate, parts, prefetch
+from nearkin.engines.jit.memory import CACHE_LINE, Bundle, Span, aligned, locate, parts, prefetch
 from nearkin.engines.jit.primitive import I64, Definition, primitive, read_at, splat, write_at
-from nearkin.engines.jit.runtime import inlined, routine
-from nearkin.engines.jit.vector import Vector, cast, convert, load
-from nearkin.metrics import Metric
+from nearkin.engines.jit.routines import inlined, routine
+from nearkin.engines.jit.vector import Vector, cast, convert, lesser, load
+from nearkin.forms import GAPS, Form
+from nearkin.metrics import Ending, Metric
 
 LANES = 8
 LONGEST_RUN = 128
 DEEPEST_SUM = 32  # partial sums that can wait at once
 PREFETCH_BYTES = 512  # the hardware follows on from there
 
+QUOTIENT, SQUARE_ROOT, ROOT = int(Ending.QUOTIENT), int(Ending.SQUARE_ROOT), int(Ending.ROOT)
+known, completed = inlined(forms.known), inlined(forms.completed)
+
 Floats = NDArray[np.float64]
 
 
 @dataclass
 class Ruler(Bundle):
-    """A metric, for rows of one width."""
+    """A metric as kernels see it, for rows of one width."""
 
+    form: Form
+    power: float
+    weights: Floats
+    heaviest: float  # the sum of the weights, or 1 if that is more
     columns: int
     runs: NDArray[np.int64]  # for each run of columns: its end, and how many waiting sums it joins
     slack: float  # bounds the relative error of a total, summed in any order, with room to spare
-    root: int
-    scale: float
+    ending: int
+    divisor: float
     ceiling: float
+    top: float  # totals from here up may all give the ceiling as their distance
+    blur: float  # totals that give the same distance differ by less than this share
 
 
-@functools.lru_cache(64)
 def make_ruler(metric: Metric, columns: int) -> Ruler:
     """The ruler for `metric`."""
-    runs = np.array(_runs(0, columns, 0), np.int64)
-    slack = (columns + 16) * 2.0**-50
-    return Ruler(columns, runs, slack, metric.root, metric.scale, metric.ceiling)
+    weights = np.ones(columns) if metric.weights is None else metric.weights
+    return Ruler(
+        form=metric.form or GAPS,
+        power=metric.power,
+        weights=weights,
+        heaviest=max(1.0, float(weights.sum())),
+        columns=columns,
+        runs=np.array(_runs(0, columns, 0), np.int64),
+        slack=(columns + 16) * 2.0**-50,
+        ending=metric.ending,
+        divisor=metric.divisor,
+        ceiling=metric.ceiling,
+        top=4 - 2.0**-44 if metric.ceiling < np.inf else np.inf,  # both such metrics are chords
+        # Rounding 1 / power moves a root by up to 750 times as much, as a share, as it moves that.
+        blur=2.0**-48 * (1024 * max(1, metric.power) if metric.ending == Ending.ROOT else 1),
+    )
 
 
 def _runs(start: int, stop: int, joins: int) -> list[tuple[int, int]]:
@@ -137,59 +159,112 @@ def expect(stored: Stored, row: int) -> None:
 
 
 @inlined
-def _term(values: Any, query: Any) -> Any:
-    difference = convert(values, float64) - query
-    return difference * difference
+def term(ruler: Ruler, values: Any, query: Any, weight: Any) -> Any:
+    """One column's part of a total, for numbers or vectors."""
+    plain = ruler.form.term(convert(values, float64), query, ruler.power)
+    return plain * weight if ruler.form.weighted else plain
 
 
 @inlined
-def plain_total(row: Any, query: Floats) -> Any:
-    """The total, added left to right: exact below `LANES` columns. `row` may hold vectors."""
-    total = _term(row[0], query[0])
+def plain_total(ruler: Ruler, row: Any, query: Floats) -> Any:
+    """The terms joined left to right: exact below `LANES` columns. `row` may hold vectors."""
+    total = term(ruler, row[0], query[0], ruler.weights[0])
     for column in range(1, len(query)):
-        total += _term(row[column], query[column])
+        total = ruler.form.join(total, term(ruler, row[column], query[column], ruler.weights[column]))
     return total
 
 
 @inlined
-def _run_total(row: Floats, query: Floats, start: int, stop: int) -> Any:
-    sums = _term(load(row, start, LANES), load(query, start, LANES))
-    at = start + LANES
+def complete(ruler: Ruler, total: Any, row: Any, query: Floats) -> Any:
+    """Make up for the columns that were left out as NaN."""
+    if not ruler.form.skips_nan:
+        return total
+    shared = known(convert(row[0], float64), query[0])
+    for column in range(1, len(query)):
+        shared += known(convert(row[column], float64), query[column])
+    return completed(total, shared, len(query))
+
+
+@inlined
+def _terms(ruler: Ruler, row: Floats, query: Floats, at: int) -> Any:
+    return term(ruler, load(row, at, LANES), load(query, at, LANES), load(ruler.weights, at, LANES))
+
+
+@inlined
+def _run_total(ruler: Ruler, row: Floats, query: Floats, start: int, stop: int) -> Any:
+    join, sums, at = ruler.form.join, _terms(ruler, row, query, start), start + LANES
     while at + LANES <= stop:
-        sums += _term(load(row, at, LANES), load(query, at, LANES))
+        sums = join(sums, _terms(ruler, row, query, at))
         at += LANES
-    total = ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]))
+    total = join(join(sums[0], sums[1]), join(sums[2], sums[3]))
+    total = join(total, join(join(sums[4], sums[5]), join(sums[6], sums[7])))
     for column in range(at, stop):
-        total += _term(row[column], query[column])
+        total = join(total, term(ruler, row[column], query[column], ruler.weights[column]))
     return total
 
 
-@routine
-def exact_total(ruler: Ruler, row: Floats, query: Floats, waiting: Floats) -> Any:
-    """The total that a reported distance comes from. `waiting` is scratch for `DEEPEST_SUM`."""
-    if ruler.columns < LANES:
-        return plain_total(row, query)
-    start = depth = 0
-    for run in range(len(ruler.runs)):
-        stop = ruler.runs[run][0]
-        total = _run_total(row, query, start, stop)
-        for _ in range(ruler.runs[run][1]):
-            depth -= 1
-            total += waiting[depth]
-        waiting[depth] = total
-        start, depth = stop, depth + 1
-    return waiting[0]
+@dataclass
+class Gauge(Bundle):
+    """One thread's means of measuring stored rows. See `select.Collector.gauge`."""
+
+    reader: Any
+    stored: Stored
+    sources: NDArray[np.int32]  # where each of the engine's places is stored; empty if just there
+    row: Floats
+    waiting: Floats
+
+
+class _Reader:
+    @staticmethod
+    def expect(gauge: Gauge, place: int) -> None:
+        if len(gauge.sources):
+            expect(gauge.stored, gauge.sources[place])
+
+    @staticmethod
+    def total(gauge: Gauge, ruler: Ruler, place: int, query: Floats) -> Any:
+        """The total that a reported distance comes from."""
+        row, waiting = gauge.row, gauge.waiting
+        read(gauge.stored, gauge.sources[place] if len(gauge.sources) else place, row)
+        if len(query) < LANES:
+            return complete(ruler, plain_total(ruler, row, query), row, query)
+        start = depth = 0
+        for run in range(len(ruler.runs)):
+            stop = ruler.runs[run][0]
+            total = _run_total(ruler, row, query, start, stop)
+            for _ in range(ruler.runs[run][1]):
+                depth -= 1
+                total = ruler.form.join(total, waiting[depth])
+            waiting[depth] = total
+            start, depth = stop, depth + 1
+        return complete(ruler, waiting[0], row, query)
+
+
+def make_gauge(stored: Stored, sources: NDArray[np.int32], columns: int) -> Gauge:
+    row = aligned((columns + LANES,), np.float64)
+    return Gauge(_Reader, stored, sources, row, aligned((DEEPEST_SUM,), np.float64))
 
 
 @inlined
 def report(ruler: Ruler, total: float) -> float:
     """The distance for a total: `Metric.report`, compiled."""
-    return math.sqrt(total) if ruler.root else min(total * ruler.scale, ruler.ceiling)
+    if ruler.ending == SQUARE_ROOT:
+        return math.sqrt(total)
+    if ruler.ending == QUOTIENT:
+        return float(lesser(total / ruler.divisor, ruler.ceiling) + 0.0)  # no negative zero
+    if ruler.ending == ROOT:
+        return math.pow(total, 1 / ruler.power)
+    return 2 * math.asin(lesser(math.sqrt(total) / 2, 1.0))
 
 
 @inlined
 def total_for(ruler: Ruler, distance: float) -> float:
-    """About the largest total whose distance is at most `distance`."""
+    """The largest total whose distance is at most `distance`, to within `Ruler.blur`."""
     if distance >= ruler.ceiling:
         return np.inf
-    return distance * distance if ruler.root else distance / ruler.scale
+    if ruler.ending == SQUARE_ROOT:
+        return distance * distance
+    if ruler.ending == QUOTIENT:
+        return distance * ruler.divisor
+    if ruler.ending == ROOT:
+        return math.pow(distance, ruler.power)
+    return 4 * math.sin(distance / 2) * math.sin(distance / 2)

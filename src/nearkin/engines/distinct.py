@@ -16,7 +16,8 @@ from nearkin.engines.batches import SEARCHER_ARGUMENTS
 from nearkin.engines.contract import BATCH_CELLS, Engine, Rows
 from nearkin.engines.distance import Floats
 from nearkin.engines.jit.memory import view
-from nearkin.engines.jit.runtime import inlined, kernel
+from nearkin.engines.jit.routines import inlined
+from nearkin.engines.jit.runtime import kernel
 from nearkin.engines.ranking import Ints
 from nearkin.results import ABSENT, Neighbours
 from nearkin.threads import pieces, run, thread_count

@@ -38,8 +38,8 @@ class PairwiseEngine(Engine):
             owners, numbers = np.divmod(self._candidates(wide, k), self.count)
             totals = np.empty(len(owners))
             for some in pieces(len(owners), BLOCK_CELLS // wide.shape[1]):
-                differences = self._wide.take(numbers[some], 0) - wide.take(owners[some], 0)
-                totals[some] = (differences * differences).sum(axis=1)
+                pairs = self._wide.take(numbers[some], 0), wide.take(owners[some], 0)
+                totals[some] = self._metric.totals(*pairs)
             found = self._metric.report(totals)
             firsts = np.searchsorted(owners, np.arange(len(wide)))
             best = np.lexsort((found, owners.astype(np.uint16)))[firsts[:, None] + np.arange(k)]

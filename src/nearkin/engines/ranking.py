@@ -7,7 +7,7 @@ from numba import float64, int32
 from numpy.typing import NDArray
 
 from nearkin.engines.distance import Floats
-from nearkin.engines.jit.runtime import inlined, routine
+from nearkin.engines.jit.routines import inlined, routine
 from nearkin.engines.jit.vector import (
     bits,
     convert,
@@ -17,6 +17,7 @@ from nearkin.engines.jit.vector import (
     greater,
     greatest,
     least,
+    like,
     lesser,
     load,
     store,
@@ -36,13 +37,14 @@ def threshold(values: NDArray[Any], count: int, rank: int, spare: int) -> tuple[
     """A value that at least `rank` of the first `count` do not exceed, and how many do not.
 
     That number is at most `rank + spare`, unless ties at the rank-th smallest value force more.
+    If some values are NaN, the search still ends, but promises nothing.
     """
     store(values, count, full(np.nan, LANES))  # compares false, and loses to any number
-    lows = highs = full(values[0], LANES)
+    lows, highs = full(like(values, np.inf), LANES), full(like(values, -np.inf), LANES)
     for at in range(0, count, LANES):
         lows, highs = lesser(lows, load(values, at, LANES)), greater(highs, load(values, at, LANES))
     low, high = least(lows), greatest(highs)
-    if rank == 1:
+    if rank == 1:  # the count is not needed then
         return low, 1
     under, upto, step = 0, count, 0
     while upto > rank + spare and low < high:
@@ -73,12 +75,12 @@ def _precedes(distances: Floats, numbers: Ints, a: int, b: int) -> Any:
 @inlined
 def _rank_roughly(distances: Floats, start: int, stop: int, keys: Ints, order: Ints) -> None:
     """Order one run by 23 bits of its distances."""
-    largest = 1e-290
-    for at in range(start, stop):
-        largest = max(largest, distances[at])
-    scale = KEY_STEPS / largest
+    low = high = distances[start]
+    for at in range(start + 1, stop):
+        low, high = lesser(low, distances[at]), greater(high, distances[at])
+    scale = KEY_STEPS / (high - low + 1e-290)
     for at in range(start, stop, LANES):
-        steps = lesser(full(float64(KEY_STEPS), LANES), load(distances, at, LANES) * scale)
+        steps = lesser(full(float64(KEY_STEPS), LANES), (load(distances, at, LANES) - low) * scale)
         store(keys, at, convert(greater(steps, 0), int32) * RUN + counting(LANES) + (at - start))
     for first in range(start, stop, PADDING):
         mine, ranks = load(keys, first, PADDING), full(int32(start), PADDING)

@@ -12,19 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engines.distance import (
-    DEEPEST_SUM,
-    Floats,
-    Ruler,
-    Stored,
-    exact_total,
-    expect,
-    read,
-    report,
-    total_for,
-)
+from nearkin.engines.distance import Floats, Ruler, report, total_for
 from nearkin.engines.jit.memory import Bundle, aligned
-from nearkin.engines.jit.runtime import inlined, routine
+from nearkin.engines.jit.routines import inlined, routine
+from nearkin.engines.jit.vector import lesser
 from nearkin.engines.ranking import PADDING, Ints, sort, threshold
 from nearkin.results import ABSENT
 
@@ -38,9 +29,10 @@ class Collector(Bundle):
     """One thread's lists. Each query in progress has a slot."""
 
     ruler: Ruler
-    stored: Stored
+    # A bundle whose constant `reader` has `expect(gauge, place)`, which starts fetching a row,
+    # and `total(gauge, ruler, place, query)`, which is exact.
+    gauge: Any
     numbers: Ints  # the row number at each of the engine's places
-    by_place: int  # whether `stored` is in the order of places, or of row numbers
     k: int
     targets: NDArray[np.int64]  # for each query of a call, its row in the output
     reach: Floats
@@ -50,8 +42,6 @@ class Collector(Bundle):
     upper: Floats
     places: Ints
     measured: NDArray[np.int64]  # one tally of exact totals
-    row: Floats
-    waiting: Floats
     distances: Floats
     scratch: Ints
 
@@ -62,15 +52,14 @@ def capacity(k: int, count: int) -> int:
 
 
 def make_collector(
-    ruler: Ruler, stored: Stored, numbers: Ints, k: int, slots: int, queries: int
+    ruler: Ruler, gauge: Bundle, numbers: Ints, k: int, slots: int, queries: int
 ) -> Collector:
     """A collector for calls of up to `queries` queries, `slots` of them in progress at once."""
     length = capacity(k, len(numbers))
     return Collector(
         ruler=ruler,
-        stored=stored,
+        gauge=gauge,
         numbers=numbers,
-        by_place=stored.values.ndim == 3,
         k=k,
         targets=np.arange(queries),
         reach=np.empty(slots + PADDING),
@@ -80,8 +69,6 @@ def make_collector(
         upper=aligned((slots, length), np.float64),
         places=aligned((slots, length), np.int32),
         measured=np.zeros(PADDING, np.int64),
-        row=aligned((ruler.columns + PADDING,), np.float64),
-        waiting=np.empty(DEEPEST_SUM),
         distances=aligned((length,), np.float64),
         scratch=aligned((3, length), np.int32),
     )
@@ -100,7 +87,9 @@ def begin(collector: Collector, slot: int, radius: float) -> None:
 def narrow(collector: Collector, slot: int, total: float) -> None:
     """Note that no row of the answer has a greater distance than this total's."""
     # Slightly larger totals can round to the same distance, and then win on their row number.
-    collector.reach[slot] = min(collector.reach[slot], total * (1 + 2.0**-50) + 1e-320)
+    ruler = collector.ruler
+    if total < ruler.top:
+        collector.reach[slot] = lesser(collector.reach[slot], total + abs(total) * ruler.blur + 1e-315)
 
 
 @inlined
@@ -112,7 +101,7 @@ def offer(collector: Collector, slot: int, count: int, place: int, lower: Any, u
 
 
 @inlined
-def review(collector: Collector, slot: int, count: int, query: Floats) -> bool:
+def review(collector: Collector, slot: int, count: int, query: Any) -> bool:
     """Record a list's new length. Returns whether its reach may have shrunk."""
     collector.counts[slot] = count
     if count < collector.due[slot]:
@@ -143,28 +132,20 @@ def _tighten(collector: Collector, slot: int) -> int:
     return kept
 
 
-@inlined
-def _source(collector: Collector, place: int) -> int:
-    return place if collector.by_place else collector.numbers[place]
-
-
 @routine
-def _measure(collector: Collector, slot: int, query: Floats, limit: float) -> None:
+def _measure(collector: Collector, slot: int, query: Any, limit: float) -> None:
     """Compute the exact totals of the candidates whose upper bound is at most `limit`."""
     lower, upper, places = collector.lower[slot], collector.upper[slot], collector.places[slot]
-    chosen, sources, count = collector.scratch[0], collector.scratch[1], 0
+    gauge, chosen, count = collector.gauge, collector.scratch[0], 0
     for at in range(collector.counts[slot]):
         chosen[count] = at
         count += (lower[at] != upper[at]) & (upper[at] <= limit)
-    for item in range(count):
-        sources[item] = _source(collector, places[chosen[item]])
     for item in range(-LOOKAHEAD if count else 0, count):
         if item + LOOKAHEAD < count:
-            expect(collector.stored, sources[item + LOOKAHEAD])
+            gauge.reader.expect(gauge, places[chosen[item + LOOKAHEAD]])
         if item >= 0:
-            read(collector.stored, sources[item], collector.row)
-            total = exact_total(collector.ruler, collector.row, query, collector.waiting)
-            lower[chosen[item]] = upper[chosen[item]] = total
+            at = chosen[item]
+            lower[at] = upper[at] = gauge.reader.total(gauge, collector.ruler, places[at], query)
     collector.measured[0] += count
 
 
@@ -179,7 +160,7 @@ def _rank(collector: Collector, slot: int) -> Ints:
 
 
 @routine
-def _shorten(collector: Collector, slot: int, query: Floats, final: bool) -> None:
+def _shorten(collector: Collector, slot: int, query: Any, final: bool) -> None:
     """Shorten a list by ever dearer means, until it has room to grow or, if final, is exact."""
     k, room = collector.k, len(collector.distances) - BURST - 2 * PADDING
     enough = k + 2 * spare(k) + 1
@@ -215,7 +196,7 @@ def _break_ties(collector: Collector, slot: int) -> int:
 
 @routine
 def finish(
-    collector: Collector, slot: int, query: Floats, radius: float, distances: Floats, ids: Any
+    collector: Collector, slot: int, query: Any, radius: float, distances: Floats, ids: Any
 ) -> None:
     """Write a query's answer."""
     _shorten(collector, slot, query, True)

@@ -1,8 +1,8 @@
 """The dense engine: screen every row with 8-bit dot products, and measure the few that are left.
 
-    cells   groups the rows around centres        cpu    the table of tiles
-    codes   rounds rows and queries               tile   the emitter of the inner loop
-    scan    the search
+    planes, cells   group the rows around centres     cpu    the table of tiles
+    angles, grid    the screens and their bounds      tile   the emitter of the inner loop
+    codes           rows as the tile reads them       scan   the search
 """
 
 import functools
@@ -14,11 +14,15 @@ from numpy.typing import NDArray
 
 from nearkin.engines.batches import FEW, SEARCHER_ARGUMENTS, BatchedEngine, Worker
 from nearkin.engines.contract import Rows
-from nearkin.engines.dense.cells import find_homes, make_cells, pad
+from nearkin.engines.dense.angles import Angles
+from nearkin.engines.dense.cells import make_cells
+from nearkin.engines.dense.grid import Grid
+from nearkin.engines.dense.planes import find_homes
+from nearkin.engines.dense.space import pad
 from nearkin.engines.dense.codes import Codes, encode_blocks, make_coder, make_codes
 from nearkin.engines.dense.cpu import Tile, best_tile
 from nearkin.engines.dense.scan import make_probes, search
-from nearkin.engines.distance import Floats, make_ruler
+from nearkin.engines.distance import Floats, make_gauge, make_ruler
 from nearkin.engines.select import capacity, make_collector
 from nearkin.metrics import Metric
 from nearkin.results import Neighbours, merge
@@ -56,15 +60,15 @@ class DenseEngine(BatchedEngine):
     ) -> None:
         self.count, self._columns = count, columns = rows.values.shape
         super().__init__(count * seconds(SCREENING, columns))
-        tile = tile or best_tile()
         threads = thread_count(n_jobs, count * seconds(ENCODING, columns))
         self._rows = rows.kept(n_jobs)
         self._ruler = make_ruler(metric, columns)
+        tile = (tile or best_tile()).for_form(self._ruler.form)
         self._block = max(1, min(BLOCK_ROWS, BLOCK_BYTES // columns) // tile.rows) * tile.rows
-        self._cells = make_cells(self._rows, cells, tile.rows, self._block, threads)
+        self._cells = make_cells(self._rows, metric, cells, (tile.rows, self._block), threads)
         blocks = len(self._cells.blocks)
         self._steps = np.arange(2 * blocks, dtype=np.int32)
-        self._codes = make_codes(tile, columns, len(self._cells.numbers) // tile.rows, blocks)
+        self._codes = make_codes(tile, Angles if tile.is_dot else Grid, self._cells, columns, len(self._cells.numbers))
         self._lone_seconds = count * seconds(STREAMING, columns)
 
         def encode(part: slice) -> None:
@@ -119,7 +123,8 @@ class _Scanner:
         self, engine: DenseEngine, codes: Codes, k: int, slots: int, steps: NDArray[np.int32]
     ) -> None:
         cells = engine._cells
-        self.collector = make_collector(engine._ruler, cells.stored, cells.numbers, k, slots, slots)
+        gauge = make_gauge(cells.stored, cells.numbers, engine._columns)
+        self.collector = make_collector(engine._ruler, gauge, cells.numbers, k, slots, slots)
         self.probes = make_probes(codes, engine._columns, slots)
         fixed = cells, codes, self.probes, self.collector
         self._call = search.bind(*fixed, then=(steps, 1, 1, *SEARCHER_ARGUMENTS))
@@ -151,7 +156,7 @@ class _Switch:
         engine, coarse = self._engine, self._coarse
         if self._fine is None and self._missed > WORTH_COMPILING:
             tile = engine._codes.tile.in_float32()
-            codes = make_codes(tile, engine._columns, engine._block // tile.rows, len(engine._cells.blocks))
+            codes = make_codes(tile, engine._codes.screen, engine._cells, engine._columns, engine._block)
             self._fine = _Scanner(engine, codes, coarse.collector.k, len(coarse.collector.targets), engine._steps)
         scanner = self._fine if self._fine and self._fine_seconds < self._coarse_seconds else coarse
         scanner.collector.targets[:] = coarse.collector.targets

@@ -3,12 +3,12 @@
 import os
 from dataclasses import dataclass, replace
 
-from nearkin.engines.jit.memory import Constant
 from nearkin.engines.jit.runtime import target
+from nearkin.forms import SQUARES, Form
 
 
 @dataclass(frozen=True)
-class Tile(Constant):
+class Tile:
     """A block of dot products that fits the registers: `queries` × `vectors` sums of `lanes` rows.
 
     A *word* is 32 bits of one row or query: four 8-bit codes, or one float32.
@@ -24,6 +24,7 @@ class Tile(Constant):
     offset: int = 0  # added to the rows' codes, where the instruction takes them unsigned
     narrow: bool = False  # sums are 16 bits wide, two to a word, and are widened now and then
     is_float: bool = False
+    form: Form = SQUARES
 
     def __repr__(self) -> str:  # names cache files, so it cannot depend on a set's order
         return f"Tile{[value for name, value in vars(self).items() if name != 'needs']}"
@@ -35,6 +36,26 @@ class Tile(Constant):
     @property
     def columns_per_word(self) -> int:
         return 1 if self.is_float else 4
+
+    @property
+    def is_dot(self) -> bool:
+        return not self.form.is_gap
+
+    @property
+    def is_widest(self) -> bool:
+        return self.form.is_max
+
+    @property
+    def sums_larger(self) -> bool:
+        """Σ|a − b| is 2 Σ max(a, b) − Σa − Σb, and the dot instruction can add up the maxima."""
+        return self.form.is_gap and not self.is_widest and not self.is_float
+
+    def for_form(self, form: Form) -> "Tile":
+        """The same block, for a metric."""
+        form = replace(form, weighted=False)
+        if form.is_max:
+            return replace(self, form=form, offset=0, narrow=False)
+        return replace(self, form=form, offset=128 if form.is_gap and self.offset else self.offset)
 
     def in_float32(self) -> "Tile":
         """The same block, for rows that are not rounded to codes."""

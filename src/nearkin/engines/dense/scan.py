@@ -1,61 +1,28 @@
-"""Screen a batch of queries against blocks of rows. docs/exactness.md proves the bounds used here.
+"""Screen a batch of queries against blocks of rows.
 
 A search is a series of *steps*, two for each block: the first round serves the queries whose home
 is the block's cell, and the second round the others, whose reach is short by then.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import float32, float64
+from numba import float32
 from numpy.typing import NDArray
 
-from nearkin.engines.dense.cells import (
-    CELL,
-    FIRST,
-    INNER,
-    LAST,
-    OUTER,
-    UNIT,
-    Cells,
-    home,
-    offset_from,
-    padded,
-)
-from nearkin.engines.dense.codes import (
-    NEGLIGIBLE,
-    TYPICAL,
-    WORST,
-    Coder,
-    Codes,
-    encode,
-    encode_block,
-    make_coder,
-)
-from nearkin.engines.dense.tile import (
-    ANGLE,
-    CODES,
-    GAIN,
-    LIMIT,
-    NORM,
-    ROUNDING,
-    SPREAD,
-    STRETCH,
-    WEIGHT,
-    sweep,
-)
-from nearkin.engines.distance import Floats
+from nearkin.engines.dense.cells import CELL, FIRST, INNER, LAST, OUTER, Cells
+from nearkin.engines.dense.codes import UNDERFLOW, Coder, Codes, encode_block, make_coder
+from nearkin.engines.dense.planes import home
+from nearkin.engines.dense.space import NEGLIGIBLE, offset_from, padded
+from nearkin.engines.dense.tile import CODES, STRETCH, sweep
+from nearkin.engines.distance import Floats, Ruler
 from nearkin.engines.jit.memory import Bundle, aligned, section, view
-from nearkin.engines.jit.runtime import inlined, kernel, routine
-from nearkin.engines.jit.vector import lowest_bit
+from nearkin.engines.jit.routines import inlined, routine
+from nearkin.engines.jit.runtime import kernel
+from nearkin.engines.jit.vector import greater, lowest_bit
 from nearkin.engines.ranking import Ints
 from nearkin.engines.select import Collector, begin, finish, offer, review
-
-UNDERFLOW = 1e-250  # covers float64 squares that round to zero, and NEGLIGIBLE norms
-UNDERFLOW32 = 2.0**-60  # the same for float32, in a block's squared unit
-FARTHEST_QUERY = 2.0**40  # in a block's unit; beyond it float32 could overflow
 
 
 @dataclass
@@ -65,8 +32,9 @@ class Probes(Bundle):
     coder: Coder
     queries: Floats  # padded
     homes: Ints
-    cells: Ints  # the cell that `facts[NORM]` refers to
-    coded: Ints  # the cell that `words` and the other facts refer to
+    cells: Ints  # the cell that `norms` refers to
+    coded: Ints  # the cell that `words` and `facts` refer to
+    norms: Floats
     facts: Floats
     words: Ints
     slots: Ints  # those that take part in the current block
@@ -86,7 +54,8 @@ def make_probes(codes: Codes, columns: int, slots: int) -> Probes:
         homes=homes,
         cells=cells,
         coded=coded,
-        facts=np.empty((slots, 3)),
+        norms=aligned((slots,), np.float64),
+        facts=aligned((slots, 3), np.float64),
         words=aligned((slots, CODES + steps + -(-steps // STRETCH)), np.int32),
         slots=active,
         dots=aligned((tile.queries, tile.rows), np.float32 if tile.is_float else np.int32),
@@ -136,46 +105,39 @@ def _approach(
     cells: Cells, codes: Codes, probes: Probes, collector: Collector, block: int, slot: int
 ) -> bool:
     """Whether a query can reach a block. If so, its codes are made ready."""
-    cell, shell = cells.blocks[block][CELL], cells.shells[block]
-    facts, coder, slack = probes.facts[slot], probes.coder, collector.ruler.slack
+    cell, coder = cells.blocks[block][CELL], probes.coder
     is_fresh = probes.cells[slot] != cell
     if is_fresh:
-        square = offset_from(cells.centres[cell], probes.queries[slot], coder.offset)
-        probes.cells[slot], facts[NORM] = cell, math.sqrt(square) if square >= NEGLIGIBLE else 0.0
-    gap = max(shell[INNER] - facts[NORM], facts[NORM] - shell[OUTER])
-    gap -= slack * (facts[NORM] + shell[OUTER])
-    if gap > 0 and gap * gap > collector.reach[slot] * (1 + slack) + UNDERFLOW:
+        probes.cells[slot] = cell
+        probes.norms[slot] = offset_from(cells.space, cells.centres[cell], probes.queries[slot], coder.offset)
+    if _least_total(collector.ruler, codes.blocks[block], probes.norms[slot]) > collector.reach[slot]:
         return False
     if probes.coded[slot] != cell:
         if not is_fresh:
-            offset_from(cells.centres[cell], probes.queries[slot], coder.offset)
-        facts[WEIGHT], facts[ANGLE] = encode(codes, coder, facts[NORM] * facts[NORM], True)
-        words = probes.words[slot]
+            offset_from(cells.space, cells.centres[cell], probes.queries[slot], coder.offset)
+        codes.screen.encode(codes, coder, cells.steps[cell], probes.norms[slot], True)
+        words, probes.coded[slot] = probes.words[slot], cell
         for at in range(len(words) - CODES):
             words[CODES + at] = coder.words[at]
-        probes.coded[slot] = cell
+        for fact in range(3):
+            probes.facts[slot][fact] = coder.facts[fact]
     return True
 
 
+@inlined
+def _least_total(ruler: Ruler, shell: Floats, norm: float) -> Any:
+    """A lower bound on the total between a query of this norm and any row of a shell."""
+    if ruler.form.is_product:
+        return -(norm + NEGLIGIBLE) * (shell[OUTER] + NEGLIGIBLE) * (1 + ruler.slack) - UNDERFLOW
+    gap = greater(shell[INNER] - norm, norm - shell[OUTER]) - ruler.slack * (norm + shell[OUTER])
+    gap = greater(gap, 0.0)
+    return (gap * gap if ruler.form.is_square else gap) * (1 - ruler.slack) - UNDERFLOW
+
+
 @routine
-def _aim(
-    cells: Cells, codes: Codes, probes: Probes, collector: Collector, block: int, slot: int
-) -> None:
-    """Put a query's reach into the terms of the tile's test."""
-    facts, aim = probes.facts[slot], view(probes.words[slot], float32)
-    per_unit, slack = 1 / cells.shells[block][UNIT], collector.ruler.slack
-    norm, angle = facts[NORM] * per_unit, facts[ANGLE]
-    if norm > FARTHEST_QUERY:
-        aim[GAIN], aim[SPREAD], aim[LIMIT] = 0, 0, np.inf
-        return
-    reach = (collector.reach[slot] * (1 + slack) + UNDERFLOW) * per_unit * per_unit
-    sideways = min(norm, math.sqrt(reach))
-    by_row = sideways + norm * codes.angles[block][WORST]
-    by_query = angle * (sideways + norm * angle) + norm * codes.error
-    limit = reach - norm * norm * (1 - slack)
-    aim[GAIN] = 2 * norm * facts[WEIGHT]
-    aim[SPREAD] = 2 * (by_row + by_query / codes.angles[block][TYPICAL]) * (1 + ROUNDING)
-    aim[LIMIT] = limit + abs(limit) * ROUNDING + UNDERFLOW32
+def _aim(codes: Codes, probes: Probes, collector: Collector, block: int, slot: int) -> None:
+    reach, out = collector.reach[slot], view(probes.words[slot], float32)
+    codes.screen.aim(codes, collector.ruler, codes.blocks[block], probes.facts[slot], reach, out)
 
 
 @inlined
@@ -197,7 +159,7 @@ def _screen(
     last = first - (bounds[FIRST] - bounds[LAST]) // tile.rows
     probes.screened[0] += active * (bounds[LAST] - bounds[FIRST])
     for at in range(active):
-        _aim(cells, codes, probes, collector, block, probes.slots[at])
+        _aim(codes, probes, collector, block, probes.slots[at])
     done = 0
     while done < active:
         slots, is_full, panel = section(probes.slots, done, active), active - done >= tile.queries, first
@@ -211,9 +173,9 @@ def _screen(
             place, which = bounds[FIRST] + (panel - first) * tile.rows, probes.masks[tile.queries]
             while which:
                 query, slot = lowest_bit(which), slots[lowest_bit(which)]
-                count = _offer_kept(cells, codes, probes, collector, block, panel, place, query, slot)
+                count = _offer_kept(codes, probes, collector, block, panel, place, query, slot)
                 if review(collector, slot, count, queries[slot]):
-                    _aim(cells, codes, probes, collector, block, slot)
+                    _aim(codes, probes, collector, block, slot)
                 which &= which - 1
             panel += 1
         done += tile.queries if is_full else 1
@@ -226,7 +188,6 @@ def _sweep_all(codes: Codes, probes: Probes, slots: Ints, first: int, last: int)
 
 @inlined
 def _offer_kept(
-    cells: Cells,
     codes: Codes,
     probes: Probes,
     collector: Collector,
@@ -237,18 +198,13 @@ def _offer_kept(
     slot: int,
 ) -> int:
     """Bound the totals of the rows that the tile kept for a query. Returns its list's length."""
-    rows, own, unit = codes.facts[panel], probes.facts[slot], cells.shells[block][UNIT]
-    own_square, kept, count = own[NORM] * own[NORM], probes.masks[query], collector.counts[slot]
-    floor = collector.ruler.slack * own_square + UNDERFLOW32 * unit * unit + UNDERFLOW
+    rows, own, shell = codes.facts[panel], probes.facts[slot], codes.blocks[block]
+    kept, count = probes.masks[query], collector.counts[slot]
     while kept:
         lane = lowest_bit(kept)
-        norm, angle = rows[NORM][lane] * unit, rows[ANGLE][lane] + own[ANGLE]
-        cosine = float64(probes.dots[query][lane]) * rows[WEIGHT][lane] * own[WEIGHT]
-        sine = math.sqrt(float32(max(1 - cosine * cosine, 0.0) + 3 * codes.error))
-        estimate = norm * norm + own_square - 2 * norm * own[NORM] * cosine
-        error = 2 * norm * own[NORM] * (angle * (sine + 0.5 * angle) + codes.error)
-        error += ROUNDING * norm * norm + floor
-        offer(collector, slot, count, place + lane, estimate - error, estimate + error)
-        count += estimate - error <= collector.reach[slot]
+        row, dot = (rows[0][lane], rows[1][lane], rows[2][lane]), probes.dots[query][lane]
+        lower, upper = codes.screen.bounds(codes, collector.ruler, shell, own, row, dot)
+        offer(collector, slot, count, place + lane, lower, upper)
+        count += lower <= collector.reach[slot]
         kept &= kept - 1
     return count

@@ -4,9 +4,12 @@ The contract of `sweep(codes, probes, slots, count, first, last)`: for each pane
 `first` up to `last`, and for the `count` queries whose slots start `slots`, compute
 
     dot  = the sum over all columns of the row's code × the query's code
-    kept = norm² × (1 − ROUNDING) − dot × norm × weight × gain − norm × angle × spread ≤ limit
+    kept = size² × (1 − ROUNDING) − dot × size × weight × gain − size × loss × spread ≤ limit
 
-where norm, weight and angle are the row's facts, and gain, spread and limit are the query's aim.
+where size, weight and loss are the row's facts, and gain, spread and limit are the query's aim.
+Inner products leave out size². For Manhattan and Chebyshev distance, "dot" gives the distance
+between the codes, which is joined with |excess − spread| and kept if at most limit + loss.
+
 It returns the first panel in which anything is kept, or `last`. For that panel, `probes.dots`
 holds the dots, `probes.masks` a bit for each kept row of each query, and then one more mask: the
 queries that kept any. docs/exactness.md shows why the rows that are not kept can be discarded.
@@ -38,7 +41,8 @@ ROUNDING = 2.0**-19  # covers the relative error of the test's float32 arithmeti
 # Words between two widenings of narrow sums. More is quicker, but forces smaller codes.
 STRETCH = 16
 
-NORM, WEIGHT, ANGLE = range(3)  # a row's facts
+SIZE, WEIGHT, LOSS = range(3)  # a row's facts
+EXCESS = WEIGHT
 GAIN, SPREAD, LIMIT, CODES = range(4)  # a probe's words: its aim, its codes, its starting sums
 
 F32, I8, I16 = ir.FloatType(), ir.IntType(8), ir.IntType(16)
@@ -51,6 +55,7 @@ class Emitter:
         self.builder, self.tile = builder, tile
         self.probes, self.steps, self.dots = probes, steps, dots
         self.words = ir.VectorType(F32 if tile.is_float else I32, tile.lanes)
+        self.codes = ir.VectorType(I8, 4 * tile.lanes)
         self.floats = ir.VectorType(F32, tile.lanes)
         self.sums = ir.VectorType(I16, 2 * tile.lanes) if tile.narrow else self.words
         self.grid = [
@@ -83,12 +88,10 @@ class Emitter:
         b, tile = self.builder, self.tile
         masks = [I64(0)] * len(self.probes)
         for vector in range(tile.vectors):
-            norm, weight, angle = (
+            row = [
                 read_at(b, facts, fact * tile.rows + vector * tile.lanes, self.floats)
-                for fact in (NORM, WEIGHT, ANGLE)
-            )
-            square = b.fmul(b.fmul(norm, norm), ir.Constant(self.floats, 1 - ROUNDING))
-            scale, error = b.fmul(norm, weight), b.fmul(norm, angle)
+                for fact in (SIZE, WEIGHT, LOSS)
+            ]
             for query, probe in enumerate(self.probes):
                 gain, spread, limit = (
                     splat(b, read_at(b, probe, word, F32), tile.lanes)
@@ -96,11 +99,29 @@ class Emitter:
                 )
                 dot = dots[query][vector]
                 dot = dot if tile.is_float else b.sitofp(dot, self.floats)
-                bound = self._fused(b.fneg(error), spread, square)
-                bound = self._fused(b.fneg(b.fmul(dot, scale)), gain, bound)
+                if tile.is_dot:
+                    bound = self._angle_bound(dot, row, gain, spread)
+                else:
+                    bound = self._grid_bound(dot, row, spread)
                 kept = mask_bits(b, b.fcmp_ordered("<=", bound, limit))
                 masks[query] = b.or_(masks[query], b.shl(kept, I64(vector * tile.lanes)))
         return masks
+
+    def _angle_bound(self, dot: Any, row: list[Any], gain: Any, spread: Any) -> Any:
+        b, (size, weight, loss) = self.builder, row
+        share = 0.0 if self.tile.form.is_product else 1 - ROUNDING
+        square = b.fmul(b.fmul(size, size), ir.Constant(self.floats, share))
+        bound = self._fused(b.fneg(b.fmul(size, loss)), spread, square)
+        return self._fused(b.fneg(b.fmul(dot, b.fmul(size, weight))), gain, bound)
+
+    def _grid_bound(self, dot: Any, row: list[Any], own_excess: Any) -> Any:
+        b, (size, excess, loss) = self.builder, row
+        apart = self._gap(excess, own_excess)
+        if self.tile.is_widest:
+            joined = self._larger(dot, apart)
+        else:
+            joined = self._fused(dot, ir.Constant(self.floats, 1.0 + self.tile.sums_larger), apart)
+        return b.fsub(joined, b.fadd(size, loss))
 
     def _accumulate(self, panel: Any, stretch: Any, first: Any, last: Any) -> None:
         b, tile = self.builder, self.tile
@@ -118,11 +139,19 @@ class Emitter:
                     b.store(self._step(b.load(cell), row, query), cell)
 
     def _step(self, sums: Any, rows: Any, query: Any) -> Any:
-        """Add the products of one word of each row with one word of the query."""
+        """Take in one word of each row and one word of the query."""
         b, tile = self.builder, self.tile
-        if tile.is_float:
+        if tile.is_float and tile.is_dot:
             return self._fused(rows, query, sums)
-        rows, query = (b.bitcast(v, ir.VectorType(I8, 4 * tile.lanes)) for v in (rows, query))
+        if tile.is_float:
+            return (self._larger if tile.is_widest else b.fadd)(sums, self._gap(rows, query))
+        rows, query = (b.bitcast(v, self.codes) for v in (rows, query))
+        if tile.is_widest:
+            gaps = b.sub(self._codewise("smax", rows, query), self._codewise("smin", rows, query))
+            return b.bitcast(self._codewise("umax", b.bitcast(sums, self.codes), gaps), self.sums)
+        if tile.sums_larger:
+            larger = self._codewise("umax" if tile.offset else "smax", rows, query)
+            rows, query = larger, ir.Constant(self.codes, 1)
         if tile.instruction and tile.narrow:
             return b.add(sums, call(b, "llvm." + tile.instruction, self.sums, rows, query))
         if tile.instruction:
@@ -147,10 +176,31 @@ class Emitter:
 
     def _deliver(self) -> list[list[Any]]:
         b = self.builder
-        dots = [[b.bitcast(b.load(cell), self.words) for cell in row] for row in self.grid]
+        dots = [[self._result(b.load(cell)) for cell in row] for row in self.grid]
         for at, vector in enumerate(vector for row in dots for vector in row):
             write_at(b, self.dots, at * self.tile.lanes, vector)
         return dots
+
+    def _result(self, sums: Any) -> Any:
+        b = self.builder
+        words = b.bitcast(sums, self.words)
+        if self.tile.is_widest and not self.tile.is_float:  # the largest of a word's four bytes
+            for shift in (16, 8):
+                halves = words, b.lshr(words, ir.Constant(self.words, shift))
+                larger = self._codewise("umax", *(b.bitcast(half, self.codes) for half in halves))
+                words = b.bitcast(larger, self.words)
+            words = b.and_(words, ir.Constant(self.words, 255))
+        return words
+
+    def _codewise(self, name: str, a: Any, b: Any) -> Any:
+        return call(self.builder, f"llvm.{name}.v{self.codes.count}i8", self.codes, a, b)
+
+    def _gap(self, a: Any, b: Any) -> Any:
+        name = f"llvm.fabs.v{self.tile.lanes}f32"
+        return call(self.builder, name, self.floats, self.builder.fsub(a, b))
+
+    def _larger(self, a: Any, b: Any) -> Any:
+        return self.builder.select(self.builder.fcmp_ordered(">", a, b), a, b)
 
     def _add_pairs(self, vector: Any) -> Any:
         b, count = self.builder, vector.type.count

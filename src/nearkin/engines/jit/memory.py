@@ -5,7 +5,8 @@ An array arrives as a *span*: a pointer and a shape. `span[i]` is an element or 
 checked when NUMBA_BOUNDSCHECK=1.
 
 A `Bundle` gathers arrays, numbers and other bundles behind one pointer, so that calling a kernel
-costs the same however much state it needs.
+costs the same however much state it needs. Any other field is a *constant*, fixed when the kernel
+compiles: kernels can read its integer attributes and call its functions. Its `repr` identifies it.
 """
 
 import dataclasses
@@ -24,12 +25,9 @@ from numba.extending import NativeValue, lower_getattr_generic, models, register
 from numpy.typing import DTypeLike, NDArray
 
 from nearkin.engines.jit.primitive import I32, I64, Definition, call, extend, primitive, read_at
+from nearkin.engines.jit.routines import routine_type
 
 CACHE_LINE = 64
-
-
-class Constant:
-    """Base of frozen dataclasses whose integer attributes are fixed when a kernel compiles."""
 
 
 @dataclasses.dataclass
@@ -61,9 +59,9 @@ def describe(value: Any) -> Any:
         return f"{value.ndim}{value.dtype.str}"
     if isinstance(value, Bundle):
         return value.kind
-    if isinstance(value, Constant):
-        return value
-    return float if isinstance(value, float) else int
+    if isinstance(value, float):
+        return float
+    return int if isinstance(value, int | np.integer) else value
 
 
 def _words(value: Any) -> tuple[int, ...]:
@@ -73,7 +71,7 @@ def _words(value: Any) -> tuple[int, ...]:
         return (value.address,)
     if isinstance(value, float):
         return struct.unpack("q", struct.pack("d", value))
-    return (0 if isinstance(value, Constant) else value,)
+    return (int(value) if isinstance(value, int | np.integer) else 0,)
 
 
 def numba_type(kind: Any) -> Any:
@@ -82,9 +80,7 @@ def numba_type(kind: Any) -> Any:
         return Span(numba.from_dtype(np.dtype(kind[1:])), int(kind[0]))
     if isinstance(kind, tuple):
         return BundleType(tuple((name, numba_type(field)) for name, field in kind))
-    if isinstance(kind, Constant):
-        return ConstantType(kind)
-    return types.float64 if kind is float else types.int64
+    return {float: types.float64, int: types.int64}.get(kind) or ConstantType(kind)
 
 
 class Span(types.Type):  # type: ignore[misc]
@@ -164,12 +160,14 @@ class _ConstantFields(AttributeTemplate):  # type: ignore[misc]
     key = ConstantType
 
     def generic_resolve(self, kind: ConstantType, name: str) -> Any:
-        return types.IntegerLiteral(int(getattr(kind.value, name)))
+        value = getattr(kind.value, name)
+        return routine_type(value, True) if callable(value) else types.IntegerLiteral(int(value))
 
 
 @lower_getattr_generic(ConstantType)
 def _constant_field(context: Any, builder: Any, kind: ConstantType, _: Any, name: str) -> Any:
-    return I64(int(getattr(kind.value, name)))
+    value = getattr(kind.value, name)
+    return context.get_dummy_value() if callable(value) else I64(int(value))
 
 
 @lower_getattr_generic(BundleType)

@@ -1,7 +1,7 @@
 """Compile kernels on first use, and keep them on disk.
 
-A `kernel` is called from Python, releases the GIL and allocates nothing. A `routine` is called
-only from compiled code. Neither uses fast-math: float64 results are the same on every CPU.
+A `kernel` is called from Python, releases the GIL and allocates nothing. It never uses fast-math,
+so its float64 results are the same on every CPU.
 """
 
 import contextlib
@@ -12,15 +12,13 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
 from nearkin.engines.jit.memory import Bundle, describe, numba_type
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -44,29 +42,9 @@ def target() -> tuple[str, str, str]:
 
 @functools.cache
 def _source_digest() -> str:
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    package = Path(__file__).parents[2]
+    sources = sorted([*package.glob("*.py"), *package.glob("engines/**/*.py")])
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-
-
-def _general(kind: Any) -> Any:
-    """Left alone, Numba compiles another copy of a routine for each constant and integer width."""
-    kind = numba.types.unliteral(kind)
-    return numba.types.int64 if isinstance(kind, numba.types.Integer) else kind
-
-
-def routine(function: F, *, inline: bool = False) -> F:
-    """Make `function` callable from compiled code."""
-    dispatcher = numba.njit(no_cpython_wrapper=True, forceinline=inline, **_OPTIONS)(function)
-    template = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda args, keywords: template(
-        tuple(map(_general, args)), {name: _general(kind) for name, kind in keywords.items()}
-    )
-    return dispatcher  # type: ignore[no-any-return]
-
-
-def inlined(function: F) -> F:
-    """A routine that is always merged into its caller."""
-    return routine(function, inline=True)
 
 
 def _passed(argument: Any) -> Any:

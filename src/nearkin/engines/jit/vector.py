@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -76,17 +77,29 @@ def _lanewise(function: Any, combine: Combine, compares: bool = False) -> None:
     def define(left: Vector, right: Any) -> Definition:
         if isinstance(right, Vector) and right != left:
             return None
-        result = Vector(types.boolean, left.lanes) if compares else left
-        return result, lambda context, builder, a, b: combine(
-            builder, a, _spread(context, builder, b, right, left)
-        )
+        # As in NumPy, arithmetic treats a comparison's lanes as 0 and 1.
+        common = Vector(types.float64, left.lanes) if left.dtype == types.boolean else left
+
+        def emit(context: Any, builder: Any, a: Any, b: Any) -> Any:
+            a = cast(builder, a, left.dtype, common.dtype, context.get_value_type(common))
+            return combine(builder, a, _spread(context, builder, b, right, common))
+
+        return (Vector(types.boolean, left.lanes) if compares else common), emit
 
 
 for _name in ("add", "sub", "mul"):
     _lanewise(getattr(operator, _name), _arithmetic(_name))
     _lanewise(getattr(operator, "i" + _name), _arithmetic(_name))
-for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
+for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     _lanewise(getattr(operator, _name), _comparison(_sign), compares=True)
+_lanewise(operator.truediv, _arithmetic("div"))
+_lanewise(operator.and_, lambda builder, a, b: builder.and_(a, b))
+_lanewise(operator.xor, lambda builder, a, b: builder.xor(a, b))
+_lanewise(operator.rshift, lambda builder, a, b: builder.ashr(a, b))
+_lanewise(operator.lshift, lambda builder, a, b: builder.shl(a, b))
+_lanewise(np.fmax, lambda builder, a, b: _extreme(">")(builder, b, a))  # a NaN first loses
+_lanewise(np.fmin, lambda builder, a, b: _extreme("<")(builder, b, a))
+_lanewise(np.float_power, lambda b, x, y: call(b, f"llvm.pow.v{x.type.count}f64", x.type, x, y))
 
 
 def _chooser(sign: str) -> Any:
@@ -180,6 +193,14 @@ def full(value: Any, lanes: Any) -> Definition:
 
 
 @primitive
+def like(span: Span, number: Any) -> Definition:
+    """A number in the type of a span's items."""
+    return span.dtype, lambda context, builder, _, value: context.cast(
+        builder, value, number, span.dtype
+    )
+
+
+@primitive
 def counting(lanes: Any) -> Definition:
     """The int32 vector 0, 1, 2 and so on."""
     result = Vector(types.int32, lanes.literal_value)
@@ -213,6 +234,15 @@ def convert(value: Any, dtype: Any) -> Definition:
     source = value.dtype if is_vector else value
     return result, lambda context, builder, old, _: cast(
         builder, old, source, dtype.dtype, context.get_value_type(result)
+    )
+
+
+@primitive
+def reinterpret(vector: Vector, dtype: Any) -> Definition:
+    """A vector's bits as lanes of another type."""
+    result = Vector(dtype.dtype, vector.lanes * vector.dtype.bitwidth // dtype.dtype.bitwidth)
+    return result, lambda context, builder, value, _: builder.bitcast(
+        value, context.get_value_type(result)
     )
 
 

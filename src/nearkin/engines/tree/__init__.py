@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nearkin.engines.batches import SEARCHER_ARGUMENTS, BatchedEngine, Worker
 from nearkin.engines.contract import Rows
-from nearkin.engines.distance import Stored, make_ruler
+from nearkin.engines.distance import Stored, make_gauge, make_ruler
 from nearkin.engines.jit.memory import aligned
 from nearkin.engines.ranking import PADDING
 from nearkin.engines.select import make_collector
@@ -29,7 +29,7 @@ class TreeEngine(BatchedEngine):
     def __init__(self, rows: Rows, metric: Metric, n_jobs: int | None) -> None:
         self.count, columns = rows.values.shape
         super().__init__(1e-7 * min(1.6**min(columns, 16), self.count / 100 + 1))
-        self._tree = grow_tree(rows, n_jobs)
+        self._tree = grow_tree(rows, metric.stretch(columns), n_jobs)
         self._ruler = make_ruler(metric, columns)
         self._stored = Stored(self._tree.leaves, 0, np.empty(0))
         # The leaves hold the only copy, unless they were scaled.
@@ -47,7 +47,8 @@ class TreeEngine(BatchedEngine):
 
     def _worker(self, k: int, queries: int) -> Worker:
         tree = self._tree
-        collector = make_collector(self._ruler, self._stored, tree.numbers, k, 1, queries)
+        gauge = make_gauge(self._stored, tree.numbers[:0], self._ruler.columns)
+        collector = make_collector(self._ruler, gauge, tree.numbers, k, 1, queries)
         scratch = aligned((LEAF + PADDING + len(tree.levels) * FANOUT,), np.float64)
         return search.bind(tree, collector, scratch, then=SEARCHER_ARGUMENTS), collector.targets
 

@@ -14,13 +14,16 @@ from numpy.typing import NDArray
 
 from nearkin.engines.contract import Rows
 from nearkin.engines.jit.memory import Bundle, aligned, section
-from nearkin.engines.jit.runtime import inlined, kernel, routine
+from nearkin.engines.jit.routines import inlined, routine
+from nearkin.engines.jit.runtime import kernel
 from nearkin.engines.jit.vector import (
     bits,
+    count_bits,
     full,
     greater,
     greatest,
     least,
+    like,
     lesser,
     load,
     lowest_bit,
@@ -39,6 +42,7 @@ GLIMPSE = 8  # rows taken from each
 class Tree(Bundle):
     count: int
     leaves: NDArray[Any]  # (leaves, columns, LEAF), NaN past the last row
+    stretch: NDArray[np.float64]  # what a unit of each column counts for
     numbers: Ints  # the row number at each place
     cut_columns: Ints  # of the cut just before each leaf
     cut_values: NDArray[Any]
@@ -46,10 +50,10 @@ class Tree(Bundle):
     levels: NDArray[np.int64]  # the first node of each level, from the leaves' parents up
 
 
-def grow_tree(rows: Rows, n_jobs: int | None) -> Tree:
+def grow_tree(rows: Rows, stretch: NDArray[np.float64], n_jobs: int | None) -> Tree:
     """A tree over its own copy of the rows."""
     threads = thread_count(n_jobs, rows.values.size * 1e-8 + len(rows.values) * 2e-8)
-    tree = _plant(rows, threads)
+    tree = _plant(rows, stretch, threads)
     leaves = len(tree.leaves)
     keys = np.empty(leaves * (LEAF + PADDING // 2) + 2 * PADDING, tree.leaves.dtype)
     width = 1 << (leaves - 1).bit_length()
@@ -67,7 +71,7 @@ def grow_tree(rows: Rows, n_jobs: int | None) -> Tree:
     return tree
 
 
-def _plant(rows: Rows, threads: int) -> Tree:
+def _plant(rows: Rows, stretch: NDArray[np.float64], threads: int) -> Tree:
     """The rows in leaves, in their own order."""
     count, columns = rows.values.shape
     is_narrow = rows.factors is None and np.can_cast(rows.values.dtype, np.float32)
@@ -89,6 +93,7 @@ def _plant(rows: Rows, threads: int) -> Tree:
     return Tree(
         count=count,
         leaves=leaves,
+        stretch=stretch,
         numbers=np.arange(len(leaves) * LEAF, dtype=np.int32),
         cut_columns=np.zeros(len(leaves), np.int32),
         cut_values=np.zeros(len(leaves), leaves.dtype),
@@ -126,12 +131,12 @@ def _cut(tree: Tree, keys: NDArray[Any], first: int, middle: int, last: int) -> 
 def _widest_column(tree: Tree, first: int, last: int) -> int:
     best, widest = 0, -1.0
     for column in range(len(tree.leaves[first])):
-        lows = highs = load(tree.leaves[first][column], 0, GLIMPSE)
-        for step in range(1, SAMPLED_LEAVES):
+        lows, highs = full(like(tree.leaves, np.inf), GLIMPSE), full(like(tree.leaves, -np.inf), GLIMPSE)
+        for step in range(SAMPLED_LEAVES):
             leaf = first + (last - first) * step // SAMPLED_LEAVES
             some = load(tree.leaves[leaf][column], step * GLIMPSE % LEAF, GLIMPSE)
             lows, highs = lesser(lows, some), greater(highs, some)
-        width = float64(greatest(highs)) - least(lows)
+        width = (float64(greatest(highs)) - least(lows)) * tree.stretch[column]
         best, widest = column if width > widest else best, max(width, widest)
     return best
 
@@ -171,7 +176,7 @@ def _swap(tree: Tree, left: int, left_lane: int, right: int, right_lane: int) ->
 
 @kernel
 def _enclose(tree: Tree) -> None:
-    """Draw every box. A child that does not exist gets one that is infinitely far from all."""
+    """Draw every box. A child that does not exist gets one with its low above its high."""
     columns, children = len(tree.leaves[0]), len(tree.leaves)
     for level in range(len(tree.levels)):
         nodes = -(-children // FANOUT)
@@ -181,8 +186,10 @@ def _enclose(tree: Tree) -> None:
                 low, high = np.inf, -np.inf
                 if child < children and level == 0:
                     some = load(tree.leaves[child][column], 0, LEAF)
-                    low = least(lesser(full(some[0], LEAF), some))
-                    high = greatest(greater(full(some[0], LEAF), some))
+                    low, high = -np.inf, np.inf  # a missing value could be anything
+                    if count_bits(bits(some == some)) == min(LEAF, tree.count - child * LEAF):
+                        low = least(lesser(full(some[0], LEAF), some))
+                        high = greatest(greater(full(some[0], LEAF), some))
                 elif child < children:
                     inner = tree.boxes[tree.levels[level - 1] + child]
                     low = least(load(inner[column], 0, FANOUT))

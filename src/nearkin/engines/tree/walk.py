@@ -6,9 +6,10 @@ import numpy as np
 from numba import float64
 from numpy.typing import NDArray
 
-from nearkin.engines.distance import LANES, Floats, plain_total
+from nearkin.engines.distance import LANES, Floats, Ruler, complete, plain_total, term
 from nearkin.engines.jit.memory import section
-from nearkin.engines.jit.runtime import inlined, kernel
+from nearkin.engines.jit.routines import inlined
+from nearkin.engines.jit.runtime import kernel
 from nearkin.engines.jit.vector import (
     bits,
     convert,
@@ -19,7 +20,7 @@ from nearkin.engines.jit.vector import (
     least,
     load,
     lowest_bit,
-    multiply_add,
+    lesser,
     store,
     vectors,
     where,
@@ -27,9 +28,9 @@ from nearkin.engines.jit.vector import (
 from nearkin.engines.ranking import PADDING, threshold
 from nearkin.engines.select import Collector, begin, finish, narrow, offer, review, spare
 from nearkin.engines.tree.grow import FANOUT, LEAF, Tree
+from nearkin.engines.tree.powers import POWER_FLOOR, POWER_SLACK, rough_power
 
 HOME_BITS = 13  # deeper cuts cost more to follow than the order that they give saves
-UNDERFLOW = 1e-300  # covers squares that round to zero in one sum and not in another
 
 
 @kernel
@@ -54,12 +55,13 @@ def search(
 @inlined
 def _walk(tree: Tree, collector: Collector, query: Floats, gaps: Floats, totals: Floats) -> None:
     """`gaps` holds, for each level of the path, the totals to the boxes still to be visited."""
-    top = len(tree.levels) - 1
+    top, ruler = len(tree.levels) - 1, collector.ruler
+    slack, floor = _margins(ruler)
     level, node = top, 0
-    waiting = _gaps(tree.boxes[tree.levels[top]], query)
+    waiting = _gaps(ruler, tree.boxes[tree.levels[top]], query)
     while True:
         nearest = least(waiting)
-        if nearest > collector.reach[0] * (1 + collector.ruler.slack) + UNDERFLOW:
+        if nearest > collector.reach[0] * (1 + slack) + floor:
             if level == top:
                 return
             level, node = level + 1, node // FANOUT
@@ -72,39 +74,67 @@ def _walk(tree: Tree, collector: Collector, query: Floats, gaps: Floats, totals:
         else:
             store(gaps, level * FANOUT, waiting)
             level, node = level - 1, node * FANOUT + child
-            waiting = _gaps(tree.boxes[tree.levels[level] + node], query)
+            waiting = _gaps(ruler, tree.boxes[tree.levels[level] + node], query)
 
 
 @inlined
-def _gaps(boxes: NDArray[Any], query: Floats) -> Any:
+def _margins(ruler: Ruler) -> tuple[float, float]:
+    """The relative and absolute error of the totals computed here.
+
+    Below `LANES` columns there is none: a row's total comes from the exact routine, and a box's
+    from the same operations on values that are no farther from the query. Rounding is monotonic.
+    """
+    if ruler.form.is_power:
+        return POWER_SLACK, POWER_FLOOR * ruler.heaviest
+    return 0.0 if ruler.columns < LANES or ruler.form.is_max else ruler.slack, 0.0
+
+
+@inlined
+def _term(ruler: Ruler, values: Any, query: Floats, column: int) -> Any:
+    if ruler.form.is_power:
+        return rough_power(abs(values - query[column]), ruler.power) * ruler.weights[column]
+    return term(ruler, values, query[column], ruler.weights[column])
+
+
+@inlined
+def _gaps(ruler: Ruler, boxes: NDArray[Any], query: Floats) -> Any:
+    """The total to the nearest point of each box."""
     totals, sides = full(0.0, FANOUT), vectors(boxes, FANOUT)
     for column in range(len(query)):
-        value = full(query[column], FANOUT)
         low, high = convert(sides[column], float64), convert(sides[len(query) + column], float64)
-        gap = greater(greater(low - value, value - high), 0.0)
-        totals = multiply_add(gap, gap, totals)
+        nearest = lesser(greater(low, query[column]), high)
+        totals = ruler.form.join(totals, _term(ruler, nearest, query, column))
+    return where(sides[0] <= sides[len(query)], totals, np.inf)
+
+
+@inlined
+def _totals(ruler: Ruler, leaf: Any, query: Floats) -> Any:
+    if not ruler.form.is_power:
+        return complete(ruler, plain_total(ruler, leaf, query), leaf, query)
+    totals = full(0.0, LEAF)
+    for column in range(len(query)):
+        totals += _term(ruler, convert(leaf[column], float64), query, column)
     return totals
 
 
 @inlined
 def _visit(tree: Tree, collector: Collector, query: Floats, leaf: int, totals: Floats) -> None:
     """Offer a leaf's rows."""
-    slack = 0.0 if len(query) < LANES else collector.ruler.slack  # none where sums are exact
-    found = plain_total(vectors(tree.leaves[leaf], LEAF), query)
-    near = bits(found <= collector.reach[0] * (1 + slack))
+    (slack, floor), size = _margins(collector.ruler), min(LEAF, tree.count - leaf * LEAF)
+    found = _totals(collector.ruler, vectors(tree.leaves[leaf], LEAF), query)
+    near = bits(found <= collector.reach[0] * (1 + slack) + floor) & ((1 << size) - 1)
     if not near:
         return
     store(totals, 0, found)
     k, count = collector.k, collector.counts[0]
     if count_bits(near) > k + 2 * spare(k):  # this leaf alone can narrow the reach
-        kth = threshold(totals, min(LEAF, tree.count - leaf * LEAF), k, spare(k))[0]
-        narrow(collector, 0, kth * (1 + slack))
-        near = bits(load(totals, 0, LEAF) <= collector.reach[0] * (1 + slack))
+        narrow(collector, 0, threshold(totals, size, k, spare(k))[0] * (1 + slack) + floor)
+        near &= bits(found <= collector.reach[0] * (1 + slack) + floor)
         collector.due[0] = max(collector.due[0], min(count, 4) + k + 2 * spare(k) + 2)
     while near:
         lane = lowest_bit(near)
-        total = totals[lane]
-        offer(collector, 0, count, leaf * LEAF + lane, total * (1 - slack), total * (1 + slack))
+        error = totals[lane] * slack + floor
+        offer(collector, 0, count, leaf * LEAF + lane, totals[lane] - error, totals[lane] + error)
         count += 1
         near &= near - 1
     review(collector, 0, count, query)

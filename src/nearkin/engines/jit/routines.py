@@ -1,0 +1,75 @@
+"""Routines: plain Python functions that compiled code can call.
+
+Numba optimises each jitted function and turns it into machine code, and then does both again
+inside every caller. A routine is only lowered to IR, so that this happens once, in the kernel.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from numba import types
+from numba.core import compiler
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _general(kind: Any) -> Any:
+    """One copy of a routine serves every constant and integer width."""
+    kind = types.unliteral(kind)
+    return types.int64 if isinstance(kind, types.Integer) else kind
+
+
+@functools.cache
+def routine_type(function: Callable[..., Any], inline: bool) -> Any:
+    """The Numba type through which compiled code calls `function`."""
+
+    @functools.cache
+    def lowered(kinds: tuple[Any, ...]) -> Any:
+        flags, context = compiler.Flags(), cpu_target.target_context
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.forceinline, flags.error_model = inline, "numpy"
+        library = _Unoptimised(context.codegen(), function.__qualname__)
+        typing = cpu_target.typing_context
+        return compiler.compile_extra(typing, context, function, kinds, None, flags, {}, library)
+
+    class Template(AbstractTemplate):  # type: ignore[misc]
+        key = staticmethod(function)
+
+        def generic(self, kinds: Sequence[Any], keywords: Any) -> Any:
+            return lowered(tuple(map(_general, kinds))).signature
+
+    @lower_builtin(function, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
+    def call(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
+        result = lowered(signature.args)
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, signature, values)
+
+    return types.Function(Template)
+
+
+def routine(function: F, *, inline: bool = False) -> F:
+    """Make `function` callable from compiled code, with positional arguments."""
+    kind = routine_type(function, inline)
+    infer_global(function, kind)
+    return function
+
+
+def inlined(function: F) -> F:
+    """A routine that is always merged into its caller."""
+    return routine(function, inline=True)

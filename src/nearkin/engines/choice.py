@@ -21,7 +21,7 @@ PATIENCE = 1.0  # seconds that a process spends in NumPy before loading kernels 
 
 MANY_COPIES = 4
 TREE_COLUMNS = 5  # the tree wins whatever the data
-STRUCTURED = 0.45  # a closeness below which cells pay
+STRUCTURED = 0.12  # a closeness below which cells pay
 CELL_ROWS = 640  # fewer would not repay the rounding of each query for each cell
 
 

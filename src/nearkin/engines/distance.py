@@ -11,6 +11,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import float64, types
 from numba.core import cgutils
 from numpy.typing import NDArray
@@ -28,7 +29,6 @@ from nearkin.metrics import Ending, Metric
 LANES = 8
 LONGEST_RUN = 128
 DEEPEST_SUM = 32  # partial sums that can wait at once
-PREFETCH_BYTES = 512  # the hardware follows on from there
 
 QUOTIENT, SQUARE_ROOT, ROOT = int(Ending.QUOTIENT), int(Ending.SQUARE_ROOT), int(Ending.ROOT)
 known, completed = inlined(forms.known), inlined(forms.completed)
@@ -91,39 +91,47 @@ class Stored(Bundle):
 
     values: NDArray[Any]
     type_code: int
+    size: int  # of a value, in bytes
     factors: Floats  # empty where all are 1
 
 
 def store_rows(rows: Rows) -> Stored:
     """A view of C-contiguous rows."""
     factors = np.empty(0) if rows.factors is None else rows.factors
-    return Stored(rows.values.view(np.uint8), STORED_TYPES.index(rows.values.dtype), factors)
+    dtype = rows.values.dtype
+    return Stored(rows.values.view(np.uint8), STORED_TYPES.index(dtype), dtype.itemsize, factors)
 
 
 @primitive
 def _widen(values: Span, type_code: Any, row: Any, factor: Any, out: Span) -> Definition:
     """Write a row of `Stored.values`, times `factor`, to `out` as float64."""
 
-    def copy(context: Any, builder: Any, ends: Any, dtype: Any, lanes: int, columns: Any) -> None:
+    def copy(context: Any, builder: Any, ends: Any, dtype: Any, columns: Any) -> None:
+        whole = builder.and_(columns, I64(-LANES))
+        copy_by(context, builder, ends, dtype, LANES, (I64(0), whole))
+        copy_by(context, builder, ends, dtype, 1, (whole, columns))
+
+    def copy_by(context: Any, builder: Any, ends: Any, dtype: Any, lanes: int, columns: Any) -> None:
         source, stride, scale, target = ends
         narrow, wide = (context.get_value_type(Vector(kind, lanes)) for kind in (dtype, float64))
         source = builder.bitcast(source, narrow.element.as_pointer())
         with cgutils.for_range_slice(builder, *columns, I64(lanes)) as (column, _):
-            some = read_at(builder, source, builder.mul(column, stride), narrow)
+            some = read_at(builder, source, column, narrow) if stride is None else narrow(ir.Undefined)
+            for lane in range(0 if stride is None else lanes):
+                at = builder.mul(builder.add(column, I64(lane)), stride)
+                some = builder.insert_element(some, read_at(builder, source, at, narrow.element), I64(lane))
             some = cast(builder, some, dtype, float64, wide)
             write_at(builder, target, column, builder.fmul(some, splat(builder, scale, lanes)))
 
     def from_bytes(context: Any, builder: Any, span: Any, code: Any, at: Any, *rest: Any) -> None:
-        ends = locate(context, builder, span, at), I64(1), rest[0], parts(builder, rest[1])[0]
+        ends = locate(context, builder, span, at), None, rest[0], parts(builder, rest[1])[0]
         done = builder.append_basic_block("widened")
         switch = builder.switch(code, done)
         for number, dtype in enumerate(STORED_TYPES):
             builder.position_at_end(builder.append_basic_block(dtype.name))
             switch.add_case(I64(number), builder.block)
             columns = builder.udiv(parts(builder, span)[2], I64(dtype.itemsize))
-            whole = builder.and_(columns, I64(-LANES))
-            copy(context, builder, ends, numba.from_dtype(dtype), LANES, (I64(0), whole))
-            copy(context, builder, ends, numba.from_dtype(dtype), 1, (whole, columns))
+            copy(context, builder, ends, numba.from_dtype(dtype), columns)
             builder.branch(done)
         builder.position_at_end(done)
 
@@ -131,7 +139,7 @@ def _widen(values: Span, type_code: Any, row: Any, factor: Any, out: Span) -> De
         *_, columns, size = parts(builder, span)
         leaf = locate(context, builder, span, builder.udiv(at, size))
         ends = builder.gep(leaf, [builder.urem(at, size)]), size, rest[0], parts(builder, rest[1])[0]
-        copy(context, builder, ends, values.dtype, 1, (I64(0), columns))
+        copy(context, builder, ends, values.dtype, columns)
 
     return types.none, from_bytes if values.ndim == 2 else from_leaves
 
@@ -149,12 +157,13 @@ def _is_flat(values: Span) -> Definition:
 
 
 @inlined
-def expect(stored: Stored, row: int) -> None:
-    """Start fetching a row that will be read soon."""
+def expect(stored: Stored, row: int, start: int, stop: int) -> None:
+    """Start fetching these bytes of a row that will be read soon."""
     if _is_flat(stored.values):
         source = stored.values[row]
-        prefetch(source, len(source) - 1)
-        for at in range(0, min(len(source), PREFETCH_BYTES), CACHE_LINE):
+        stop = lesser(stop, len(source))
+        prefetch(source, stop - 1)
+        for at in range(start, stop, CACHE_LINE):
             prefetch(source, at)
 
 
@@ -216,20 +225,18 @@ class Gauge(Bundle):
 
 class _Reader:
     @staticmethod
-    def expect(gauge: Gauge, place: int) -> None:
-        if len(gauge.sources):
-            expect(gauge.stored, gauge.sources[place])
-
-    @staticmethod
-    def total(gauge: Gauge, ruler: Ruler, place: int, query: Floats) -> Any:
+    def total(gauge: Gauge, ruler: Ruler, place: int, later: int, query: Floats) -> Any:
         """The total that a reported distance comes from."""
-        row, waiting = gauge.row, gauge.waiting
-        read(gauge.stored, gauge.sources[place] if len(gauge.sources) else place, row)
+        row, waiting, stored = gauge.row, gauge.waiting, gauge.stored
+        if len(gauge.sources):
+            place, later = gauge.sources[place], gauge.sources[later]
+        read(stored, place, row)
         if len(query) < LANES:
             return complete(ruler, plain_total(ruler, row, query), row, query)
         start = depth = 0
         for run in range(len(ruler.runs)):
             stop = ruler.runs[run][0]
+            expect(stored, later, start * stored.size, stop * stored.size)
             total = _run_total(ruler, row, query, start, stop)
             for _ in range(ruler.runs[run][1]):
                 depth -= 1

@@ -27,6 +27,7 @@ from nearkin.engines.jit.vector import (
 LANES = 8
 PADDING = 16  # every array given to this module has this much room past its last item
 RUN = 256  # ranking is quadratic, so longer lists are merged from runs of this length
+SHORT = 3  # insertion alone is quicker up to here
 KEY_STEPS = 2**31 // RUN - 2
 
 Ints = NDArray[np.int32]
@@ -109,7 +110,10 @@ def sort(distances: Floats, numbers: Ints, count: int, order: Ints, scratch: Int
     """The positions of the first `count` items by distance, then number, in `order` or `scratch`."""
     for start in range(0, count, RUN):
         stop = min(start + RUN, count)
-        _rank_roughly(distances, start, stop, scratch, order)
+        if stop - start > SHORT:
+            _rank_roughly(distances, start, stop, scratch, order)
+        else:
+            store(order, start, counting(LANES) + start)
         for at in range(start + 1, stop):  # settles near ties
             item, place = order[at], at
             while place > start and _precedes(distances, numbers, item, order[place - 1]):

@@ -29,8 +29,8 @@ class Collector(Bundle):
     """One thread's lists. Each query in progress has a slot."""
 
     ruler: Ruler
-    # A bundle whose constant `reader` has `expect(gauge, place)`, which starts fetching a row,
-    # and `total(gauge, ruler, place, query)`, which is exact.
+    # A bundle whose `reader.total(gauge, ruler, place, later, query)` is the exact total of the
+    # row at `place`. It may start to fetch the row at `later`.
     gauge: Any
     numbers: Ints  # the row number at each of the engine's places
     k: int
@@ -140,12 +140,9 @@ def _measure(collector: Collector, slot: int, query: Any, limit: float) -> None:
     for at in range(collector.counts[slot]):
         chosen[count] = at
         count += (lower[at] != upper[at]) & (upper[at] <= limit)
-    for item in range(-LOOKAHEAD if count else 0, count):
-        if item + LOOKAHEAD < count:
-            gauge.reader.expect(gauge, places[chosen[item + LOOKAHEAD]])
-        if item >= 0:
-            at = chosen[item]
-            lower[at] = upper[at] = gauge.reader.total(gauge, collector.ruler, places[at], query)
+    for item in range(count):
+        at, later = chosen[item], places[chosen[lesser(item + LOOKAHEAD, count - 1)]]
+        lower[at] = upper[at] = gauge.reader.total(gauge, collector.ruler, places[at], later, query)
     collector.measured[0] += count
 
 

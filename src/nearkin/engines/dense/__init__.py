@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 from nearkin.engines.batches import FEW, SEARCHER_ARGUMENTS, BatchedEngine, Worker
 from nearkin.engines.contract import Rows
 from nearkin.engines.dense.angles import Angles
-from nearkin.engines.dense.cells import make_cells
+from nearkin.engines.dense.cells import CELL, make_cells
 from nearkin.engines.dense.grid import Grid
 from nearkin.engines.dense.planes import find_homes
 from nearkin.engines.dense.space import pad
 from nearkin.engines.dense.codes import Codes, encode_blocks, make_coder, make_codes
 from nearkin.engines.dense.cpu import Tile, best_tile
-from nearkin.engines.dense.scan import make_probes, search
+from nearkin.engines.dense.scan import AWAY, HOME, make_probes, search
 from nearkin.engines.distance import Floats, make_gauge, make_ruler
 from nearkin.engines.select import capacity, make_collector
 from nearkin.metrics import Metric
@@ -40,6 +40,7 @@ SCREENING_FLOAT32 = 1e-10, 2.3e-11
 STREAMING = 7e-10, 4e-11  # the same for a lone query, which waits for memory
 MEASURING = 4e-8, 4e-10  # one exact total, with its way through the collector
 ENCODING = 6e-8, 5e-10  # one row
+OFFERING = 3e-8  # one row
 WORTH_COMPILING = 0.05  # seconds that the float32 tile must promise to save
 
 
@@ -67,7 +68,7 @@ class DenseEngine(BatchedEngine):
         self._block = max(1, min(BLOCK_ROWS, BLOCK_BYTES // columns) // tile.rows) * tile.rows
         self._cells = make_cells(self._rows, metric, cells, (tile.rows, self._block), threads)
         blocks = len(self._cells.blocks)
-        self._steps = np.arange(2 * blocks, dtype=np.int32)
+        self._steps = np.arange(HOME * blocks, (AWAY + 1) * blocks, dtype=np.int32)
         self._codes = make_codes(tile, Angles if tile.is_dot else Grid, self._cells, columns, len(self._cells.numbers))
         self._lone_seconds = count * seconds(STREAMING, columns)
 
@@ -103,6 +104,17 @@ class DenseEngine(BatchedEngine):
             return scanner.quickest(), scanner.collector.targets
         return _Switch(self, scanner), scanner.collector.targets
 
+    def _skims(self, k: int) -> tuple[NDArray[np.int32], int]:
+        """Which blocks to skim, and how many panels of each. Skimming rows saves offering some."""
+        rows, tile = int(k * OFFERING / seconds(SCREENING, self._columns)), self._codes.tile
+        if not tile.is_dot or min(rows, self.count // 2) < 4 * k:
+            return self._steps[:0], 0
+        cells = self._cells.blocks[:, CELL]
+        firsts, lasts = (np.searchsorted(cells, cells, side) for side in ("left", "right"))
+        gaps = np.maximum(1, (lasts - firsts) * self._block // max(rows, self._block))
+        chosen = np.flatnonzero((np.arange(len(cells)) - firsts) % gaps == gaps // 2)
+        return chosen.astype(np.int32), -(-max(rows, 128) // tile.rows)
+
     def _batch_size(self, k: int) -> int:
         fitting = BATCH_BYTES // (20 * capacity(k, self.count) + 20 * self._columns)
         return max(self._codes.tile.queries, min(BATCH_QUERIES, fitting))
@@ -125,7 +137,9 @@ class _Scanner:
         cells = engine._cells
         gauge = make_gauge(cells.stored, cells.numbers, engine._columns)
         self.collector = make_collector(engine._ruler, gauge, cells.numbers, k, slots, slots)
-        self.probes = make_probes(codes, engine._columns, slots)
+        skims, skimmed = engine._skims(k) if slots > FEW and codes is engine._codes else (steps[:0], 0)
+        steps = np.concatenate([skims, steps])
+        self.probes = make_probes(codes, engine._columns, slots, k, skimmed)
         fixed = cells, codes, self.probes, self.collector
         self._call = search.bind(*fixed, then=(steps, 1, 1, *SEARCHER_ARGUMENTS))
         per_step = slots * engine._block * (engine._columns + 64)

@@ -60,29 +60,27 @@ def _direction(tile: Tile, coder: Coder, inverse_norm: float) -> Any:
 
 
 @inlined
-def _note_start(tile: Tile, words: Ints, starts: int, stretch: int, sums: Any) -> None:
+def _note_start(tile: Tile, starts: Ints, stretch: int, sums: Any) -> None:
     low, high = -tile.offset * (sums[0] + sums[1]), -tile.offset * (sums[2] + sums[3])
     if tile.narrow:
-        words[starts + stretch] = (low & 0xFFFF) | (high << 16)
+        starts[stretch] = (low & 0xFFFF) | (high << 16)
     else:
-        words[starts] += low + high
+        starts[0] = (starts[0] if stretch else 0) + low + high
 
 
 class Angles:
     @staticmethod
     def encode(codes: Codes, coder: Coder, step: float, norm: float, is_query: bool) -> None:
-        """A query's codes are followed by the starts of its sums, which cancel the rows' offset."""
-        tile, steps, facts = codes.tile, len(codes.words[0]), coder.facts
+        """A query's sums start at values that cancel the offset in the rows' codes."""
+        tile, facts = codes.tile, coder.facts
         scale = _direction(tile, coder, 1 / norm if norm else 0.0)
         if tile.is_float:
             for at in range(0, len(coder.direction), STRIDE):
                 store(view(coder.words, float32), at, load(coder.direction, at, STRIDE))
-            coder.words[steps] = 0
             facts[SIZE], facts[WEIGHT], facts[LOSS] = norm, 1.0, 2.0**-22
             return
         squares = losses = full(float32(0), STRIDE)
-        offset, starts = 0 if is_query else tile.offset, len(coder.direction)
-        coder.words[starts] = 0
+        offset = 0 if is_query else tile.offset
         for first in range(0, len(coder.direction), STRETCH_COLUMNS):
             sums = full(int32(0), STRIDE)
             for at in range(first, lesser(first + STRETCH_COLUMNS, len(coder.direction)), STRIDE):
@@ -93,10 +91,7 @@ class Angles:
                 sums += convert(rounded, int32)
                 store(view(coder.words, int8), at, convert(rounded, int32) + offset)
             if is_query:
-                _note_start(tile, coder.words, starts, first // STRETCH_COLUMNS, fold(sums, 4))
-        if is_query:
-            for stretch in range(-(-steps // STRETCH) if tile.narrow else 1):
-                coder.words[steps + stretch] = coder.words[starts + stretch]
+                _note_start(tile, coder.starts, first // STRETCH_COLUMNS, fold(sums, 4))
         sine = float64(math.sqrt(total(losses)) / scale)
         facts[SIZE], facts[WEIGHT] = norm, float32(1) / math.sqrt(greater(total(squares), 1))
         facts[LOSS] = sine * (1 + sine * sine) * (1 + codes.error) + 2.0**-21
@@ -119,6 +114,15 @@ class Angles:
         out[LIMIT] = limit + abs(limit) * ROUNDING + UNDERFLOW32
         if norm > FARTHEST_QUERY or (ruler.form.is_product and query[SIZE] == 0):
             out[GAIN], out[SPREAD], out[LIMIT] = 0, 0, np.inf
+
+    @staticmethod
+    def ceiling(ruler: Ruler, block: Floats, query: Floats, bounds: Any) -> Any:
+        """Upper bounds on totals, from the tile's bounds for an endless reach and −spread."""
+        unit, norm, bounds = block[UNIT], query[SIZE], convert(bounds, float64)
+        margin = (abs(bounds) + 2) * (2 * ROUNDING)  # no size is above 1
+        if ruler.form.is_product:
+            return (bounds + margin) * (0.5 * unit * norm) + _product_floor(block, query)
+        return (bounds + margin) * (unit * unit) + (norm * norm * (1 + ruler.slack) + UNDERFLOW)
 
     @staticmethod
     def bounds(

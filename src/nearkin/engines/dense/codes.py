@@ -6,6 +6,7 @@ A *screen* is a class of static functions; `angles` and `grid` hold the two that
                                                  leaves three `coder.facts` about it
     aim(codes, ruler, block, query, reach, out)  puts a query's reach into the tile's test
     bounds(codes, ruler, block, query, row, dot) a lower and an upper bound on one total
+    ceiling(ruler, block, query, bounds)         upper bounds on totals, from a skim
 """
 
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from numpy.typing import NDArray
 from nearkin.engines.dense.cells import CELL, FIRST, LAST, TYPICAL, UNIT, WORST, Cells
 from nearkin.engines.dense.cpu import Tile
 from nearkin.engines.dense.space import offset_from, padded
-from nearkin.engines.dense.tile import LOSS, SIZE, STRETCH
+from nearkin.engines.dense.tile import LOSS, SIZE
 from nearkin.engines.distance import Floats, expect, read
 from nearkin.engines.jit.memory import Bundle, aligned
 from nearkin.engines.jit.routines import routine
@@ -27,6 +28,7 @@ from nearkin.engines.ranking import Ints
 from nearkin.engines.select import LOOKAHEAD
 
 TO_NEAREST = 1.5 * 2.0**23  # adding this to a small float32 drops its fraction
+PREFETCH_BYTES = 512  # of a row; the hardware follows on from there
 UNDERFLOW = 1e-250  # covers float64 squares that round to zero, and negligible norms
 
 
@@ -50,6 +52,7 @@ class Coder(Bundle):
     offset: Floats
     direction: NDArray[np.float32]
     words: Ints
+    starts: Ints  # of a query's sums, for each stretch
     facts: Floats
 
 
@@ -65,8 +68,9 @@ def make_coder(columns: int) -> Coder:
     size = padded(columns)
     row, offset = aligned((2, size), np.float64)
     row[:] = 0
-    words = aligned((size + size // STRETCH + 1,), np.int32)
-    return Coder(row, offset, aligned((size,), np.float32), words, aligned((3,), np.float64))
+    words, starts = aligned((2, size), np.int32)
+    starts[:] = 0
+    return Coder(row, offset, aligned((size,), np.float32), words, starts, aligned((3,), np.float64))
 
 
 @routine
@@ -77,7 +81,7 @@ def encode_block(cells: Cells, codes: Codes, coder: Coder, block: int, first_pan
     scale = 1 / shell[UNIT] if codes.tile.is_dot else 1.0
     summed = worst = 0.0
     for at in range(last - first):
-        expect(cells.stored, numbers[min(first + at + LOOKAHEAD, last - 1)])
+        expect(cells.stored, numbers[min(first + at + LOOKAHEAD, last - 1)], 0, PREFETCH_BYTES)
         read(cells.stored, numbers[first + at], coder.row)
         norm = offset_from(cells.space, cells.centres[cell], coder.row, coder.offset)
         codes.screen.encode(codes, coder, cells.steps[cell], norm, False)

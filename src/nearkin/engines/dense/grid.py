@@ -7,13 +7,14 @@ off (EXCESS), and the norm of what rounding changed (LOSS).
 
 from typing import Any
 
+import numpy as np
 from numba import float32, float64, int8, int32
 
 from nearkin.engines.dense.cells import STEP
 from nearkin.engines.dense.codes import Coder, Codes
 from nearkin.engines.dense.space import NEGLIGIBLE, STRIDE
 from nearkin.engines.dense.tile import EXCESS, LIMIT, LOSS, ROUNDING, SIZE, SPREAD
-from nearkin.engines.distance import Floats, Ruler
+from nearkin.engines.distance import LANES, Floats, Ruler
 from nearkin.engines.jit.memory import view
 from nearkin.engines.jit.routines import inlined
 from nearkin.engines.jit.vector import convert, full, greater, greatest, lesser, load, store, total
@@ -47,8 +48,6 @@ class Grid:
                 sums += rounded
             excesses = _join(codes, excesses, abs(scaled - clipped))
             losses = _join(codes, losses, abs(clipped - rounded))
-        for start in range(steps, steps + len(coder.words) - len(coder.offset) if is_query else 0):
-            coder.words[start] = 0
         facts = coder.facts
         excess = greatest(excesses) if tile.is_widest else total(excesses)
         loss = greatest(losses) if tile.is_widest else total(losses)
@@ -62,6 +61,11 @@ class Grid:
     def aim(codes: Codes, ruler: Ruler, block: Floats, query: Floats, reach: float, out: Any) -> None:
         reach = (reach + NEGLIGIBLE) * (1 + codes.error) / block[STEP]
         out[SPREAD], out[LIMIT] = query[EXCESS], reach + query[LOSS] + query[SIZE]
+
+    @staticmethod
+    def ceiling(ruler: Ruler, block: Floats, query: Floats, bounds: Any) -> Any:
+        """The tile's bounds say nothing about how far clipped rows can be."""
+        return full(np.inf, LANES)
 
     @staticmethod
     def bounds(

@@ -1,7 +1,8 @@
 """Screen a batch of queries against blocks of rows.
 
-A search is a series of *steps*, two for each block: the first round serves the queries whose home
-is the block's cell, and the second round the others, whose reach is short by then.
+A search is a series of *steps*, each for one block, in three rounds. The first skims some blocks
+of each query's home cell, only to shorten its reach. The second screens all of that cell's blocks,
+and the third all the others.
 """
 
 from dataclasses import dataclass
@@ -15,14 +16,17 @@ from nearkin.engines.dense.cells import CELL, FIRST, INNER, LAST, OUTER, Cells
 from nearkin.engines.dense.codes import UNDERFLOW, Coder, Codes, encode_block, make_coder
 from nearkin.engines.dense.planes import home
 from nearkin.engines.dense.space import NEGLIGIBLE, offset_from, padded
-from nearkin.engines.dense.tile import CODES, STRETCH, sweep
-from nearkin.engines.distance import Floats, Ruler
+from nearkin.engines.dense.tile import CODES, GAIN, SPREAD, STRETCH, skim, sweep
+from nearkin.engines.distance import LANES, Floats, Ruler
 from nearkin.engines.jit.memory import Bundle, aligned, section, view
-from nearkin.engines.jit.routines import inlined, routine
+from nearkin.engines.jit.routines import inlined, routine, separate
 from nearkin.engines.jit.runtime import kernel
-from nearkin.engines.jit.vector import greater, lowest_bit
-from nearkin.engines.ranking import Ints
-from nearkin.engines.select import Collector, begin, finish, offer, review
+from nearkin.engines.jit.vector import bits, full, greater, lesser, load, lowest_bit, store
+from nearkin.engines.ranking import Ints, threshold
+from nearkin.engines.select import FARTHEST, Collector, begin, finish, narrow, offer, review, spare
+
+
+SKIM, HOME, AWAY = range(3)  # a step is its round × the number of blocks + its block
 
 
 @dataclass
@@ -40,14 +44,18 @@ class Probes(Bundle):
     slots: Ints  # those that take part in the current block
     dots: NDArray[Any]
     masks: NDArray[np.int64]
+    minima: NDArray[np.float32]  # for each query of a tile, and each group of rows
+    skimmed: int  # the most panels of a block that are skimmed
     screened: NDArray[np.int64]  # one tally of rows × queries
 
 
-def make_probes(codes: Codes, columns: int, slots: int) -> Probes:
+def make_probes(codes: Codes, columns: int, slots: int, k: int, skimmed: int) -> Probes:
     tile, steps = codes.tile, codes.words.shape[1]
     queries = aligned((slots, padded(columns)), np.float64)
     queries[:, columns:] = 0
     homes, cells, coded, active = np.empty((4, slots + 16), np.int32)
+    masks = aligned((LANES,), np.int64)
+    masks[:] = 0
     return Probes(
         coder=make_coder(columns),
         queries=queries,
@@ -59,7 +67,9 @@ def make_probes(codes: Codes, columns: int, slots: int) -> Probes:
         words=aligned((slots, CODES + steps + -(-steps // STRETCH)), np.int32),
         slots=active,
         dots=aligned((tile.queries, tile.rows), np.float32 if tile.is_float else np.int32),
-        masks=aligned((tile.queries + 1,), np.int64),
+        masks=masks,
+        minima=aligned((tile.queries, -(-max(2 * k, 32) // tile.rows) * tile.rows), np.float32),
+        skimmed=skimmed,
         screened=np.zeros(16, np.int64),
     )
 
@@ -85,16 +95,21 @@ def search(
         probes.homes[slot] = home(cells.planes, probes.queries[slot])
         probes.cells[slot] = probes.coded[slot] = -1
         begin(collector, slot, radius)
+        for group in range(0, len(probes.minima[0]) if probes.skimmed else 0, LANES):
+            store(collector.upper[slot], group, full(FARTHEST, LANES))
     for at in range(len(steps)):
-        is_home = steps[at] < len(cells.blocks)
-        block = steps[at] if is_home else steps[at] - len(cells.blocks)
-        active = 0
+        kind, block, active = steps[at] // len(cells.blocks), steps[at] % len(cells.blocks), 0
         for slot in range(len(queries)):
-            if (probes.homes[slot] == cells.blocks[block][CELL]) == is_home:
+            if (probes.homes[slot] == cells.blocks[block][CELL]) == (kind != AWAY):
                 probes.slots[active] = slot
                 active += _approach(cells, codes, probes, collector, block, slot)
-        if active:
-            _screen(cells, codes, probes, collector, queries, block, active)
+        if not active:
+            continue
+        first, last = _panels(cells, codes, probes, block)
+        if kind == SKIM:
+            _skim(codes, probes, collector, block, active, first, lesser(last, first + probes.skimmed))
+        else:
+            _screen(cells, codes, probes, collector, queries, block, active, first, last)
     for slot in range(len(queries) if ends else 0):
         target = collector.targets[slot]
         finish(collector, slot, queries[slot], radius, distances[target], ids[target])
@@ -117,8 +132,11 @@ def _approach(
             offset_from(cells.space, cells.centres[cell], probes.queries[slot], coder.offset)
         codes.screen.encode(codes, coder, cells.steps[cell], probes.norms[slot], True)
         words, probes.coded[slot] = probes.words[slot], cell
-        for at in range(len(words) - CODES):
-            words[CODES + at] = coder.words[at]
+        for step in range(len(codes.words[0])):
+            stretch = step // STRETCH if codes.tile.narrow else 0
+            words[CODES + stretch + 1 + step] = coder.words[step]
+        for stretch in range(len(words) - CODES - len(codes.words[0]) if codes.tile.narrow else 1):
+            words[CODES + stretch * (STRETCH + 1)] = coder.starts[stretch]
         for fact in range(3):
             probes.facts[slot][fact] = coder.facts[fact]
     return True
@@ -141,6 +159,44 @@ def _aim(codes: Codes, probes: Probes, collector: Collector, block: int, slot: i
 
 
 @inlined
+def _panels(cells: Cells, codes: Codes, probes: Probes, block: int) -> tuple[int, int]:
+    """Where a block's codes are. Float32 ones would double the index, so they are made here."""
+    bounds = cells.blocks[block]
+    first = 0 if codes.tile.is_float else bounds[FIRST] // codes.tile.rows
+    if codes.tile.is_float:
+        encode_block(cells, codes, probes.coder, block, first)
+    return first, first - (bounds[FIRST] - bounds[LAST]) // codes.tile.rows
+
+
+@separate
+def _skim(
+    codes: Codes, probes: Probes, collector: Collector, block: int, active: int, first: int, last: int
+) -> None:
+    """Shorten reaches without listing a row: any k groups of rows hold k rows within their minima.
+
+    Until a list's first offer, its upper bounds are free to hold those minima.
+    """
+    tile, shell, groups = codes.tile, codes.blocks[block], len(probes.minima[0])
+    for done in range(0, active - tile.queries + 1, tile.queries):
+        slots = section(probes.slots, done, active)
+        for query in range(tile.queries):
+            aim = view(probes.words[slots[query]], float32)
+            codes.screen.aim(codes, collector.ruler, shell, probes.facts[slots[query]], np.inf, aim)
+            aim[SPREAD] = -aim[SPREAD] if aim[GAIN] else np.nan  # no gain: the tile cannot tell
+            for group in range(0, groups, LANES):
+                store(probes.minima[query], group, full(np.inf, LANES))
+        skim(codes, probes, slots, tile.queries, first, last)
+        for query in range(tile.queries):
+            own, upper = probes.facts[slots[query]], collector.upper[slots[query]]
+            for group in range(0, groups, LANES):
+                found = load(probes.minima[query], group, LANES)
+                found = codes.screen.ceiling(collector.ruler, shell, own, found)
+                store(upper, group, lesser(load(upper, group, LANES), found))
+            kth = threshold(upper, groups, collector.k, spare(collector.k))[0]
+            narrow(collector, slots[query], kth)
+
+
+@inlined
 def _screen(
     cells: Cells,
     codes: Codes,
@@ -149,14 +205,11 @@ def _screen(
     queries: Floats,
     block: int,
     active: int,
+    first: int,
+    last: int,
 ) -> None:
     """Run the tile over a block, for the first `active` of `probes.slots`."""
     tile, bounds = codes.tile, cells.blocks[block]
-    first = bounds[FIRST] // tile.rows
-    if tile.is_float:  # float32 codes would double the index, so they are made as needed
-        first = 0
-        encode_block(cells, codes, probes.coder, block, first)
-    last = first - (bounds[FIRST] - bounds[LAST]) // tile.rows
     probes.screened[0] += active * (bounds[LAST] - bounds[FIRST])
     for at in range(active):
         _aim(codes, probes, collector, block, probes.slots[at])
@@ -167,10 +220,11 @@ def _screen(
             if is_full:
                 panel = _sweep_all(codes, probes, slots, panel, last)
             else:
-                panel = sweep(codes, probes, slots, 1, panel, last)
+                panel = _sweep_one(codes, probes, slots, panel, last)
             if panel == last:
                 break
-            place, which = bounds[FIRST] + (panel - first) * tile.rows, probes.masks[tile.queries]
+            place = bounds[FIRST] + (panel - first) * tile.rows
+            which = bits(load(probes.masks, 0, LANES) != 0) if is_full else 1
             while which:
                 query, slot = lowest_bit(which), slots[lowest_bit(which)]
                 count = _offer_kept(codes, probes, collector, block, panel, place, query, slot)
@@ -181,7 +235,12 @@ def _screen(
         done += tile.queries if is_full else 1
 
 
-@inlined
+@separate
+def _sweep_one(codes: Codes, probes: Probes, slots: Ints, first: int, last: int) -> Any:
+    return sweep(codes, probes, slots, 1, first, last)
+
+
+@separate
 def _sweep_all(codes: Codes, probes: Probes, slots: Ints, first: int, last: int) -> Any:
     return sweep(codes, probes, slots, codes.tile.queries, first, last)
 

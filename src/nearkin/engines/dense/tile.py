@@ -1,20 +1,21 @@
-"""One emitter for every tile: dot products and the screen's test, in registers.
+"""One emitter for every tile: sums over codes and the screen's test, in registers.
 
-The contract of `sweep(codes, probes, slots, count, first, last)`: for each panel of rows from
-`first` up to `last`, and for the `count` queries whose slots start `slots`, compute
+Both operations take `(codes, probes, slots, count, first, last)`, and cover the panels of rows from
+`first` up to `last` for the `count` queries whose slots start `slots`. For each pair they compute
 
-    dot  = the sum over all columns of the row's code × the query's code
-    kept = size² × (1 − ROUNDING) − dot × size × weight × gain − size × loss × spread ≤ limit
+    dot   = the sum over all columns of the row's code × the query's code
+    bound = size² × (1 − ROUNDING) − dot × size × weight × gain − size × loss × spread
 
-where size, weight and loss are the row's facts, and gain, spread and limit are the query's aim.
-Inner products leave out size². For Manhattan and Chebyshev distance, "dot" gives the distance
-between the codes, which is joined with |excess − spread| and kept if at most limit + loss.
+where size, weight and loss are the row's facts, and gain and spread are part of the query's aim.
+Inner products leave out size². For Manhattan and Chebyshev distance, `dot` yields the distance
+between the codes, and the bound is that, joined with |excess − spread|, less the loss.
 
-It returns the first panel in which anything is kept, or `last`. For that panel, `probes.dots`
-holds the dots, `probes.masks` a bit for each kept row of each query, and then one more mask: the
-queries that kept any. docs/exactness.md shows why the rows that are not kept can be discarded.
+`sweep` returns the first panel with a bound at most its query's limit, or `last`. For that panel,
+`probes.dots` holds the dots and `probes.masks` a bit for each such row of each query.
+`skim` lowers each item of `probes.minima` to the least bound of some rows, no row counted twice.
 """
 
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -35,7 +36,6 @@ from nearkin.engines.jit.primitive import (
     splat,
     write_at,
 )
-from nearkin.engines.jit.vector import mask_bits
 
 ROUNDING = 2.0**-19  # covers the relative error of the test's float32 arithmetic
 # Words between two widenings of narrow sums. More is quicker, but forces smaller codes.
@@ -43,13 +43,16 @@ STRETCH = 16
 
 SIZE, WEIGHT, LOSS = range(3)  # a row's facts
 EXCESS = WEIGHT
-GAIN, SPREAD, LIMIT, CODES = range(4)  # a probe's words: its aim, its codes, its starting sums
+# A probe's words: its aim, then for each stretch the value at which sums start and the codes.
+GAIN, SPREAD, LIMIT, CODES = range(4)
 
 F32, I8, I16 = ir.FloatType(), ir.IntType(8), ir.IntType(16)
 
+Grid = list[list[Any]]  # by query, then by vector of rows
+
 
 class Emitter:
-    """Writes a tile's IR. A *grid* is a list, by query, of lists of vectors."""
+    """Writes a tile's IR."""
 
     def __init__(self, builder: Any, tile: Tile, probes: list[Any], steps: Any, dots: Any) -> None:
         self.builder, self.tile = builder, tile
@@ -58,85 +61,76 @@ class Emitter:
         self.codes = ir.VectorType(I8, 4 * tile.lanes)
         self.floats = ir.VectorType(F32, tile.lanes)
         self.sums = ir.VectorType(I16, 2 * tile.lanes) if tile.narrow else self.words
-        self.grid = [
-            [cgutils.alloca_once(builder, self.sums) for _ in range(tile.vectors)] for _ in probes
-        ]
+        self.starts = range(0, tile.rows, tile.lanes)  # of a panel's vectors
 
-    def multiply(self, panel: Any) -> list[list[Any]]:
-        """The grid of dots for one panel, also left in `dots`."""
+    def multiply(self, panel: Any) -> None:
+        """Write one panel's dots."""
         b = self.builder
         if not self.tile.narrow:
-            self._accumulate(panel, I64(0), I64(0), self.steps)
-            return self._deliver()
-        before, loop, after = b.block, b.append_basic_block("stretch"), b.append_basic_block("done")
-        b.branch(loop)
-        b.position_at_end(loop)
-        stretch = b.phi(I64)
-        first = b.mul(stretch, I64(STRETCH))
-        last = b.add(first, I64(STRETCH))
-        is_last = b.icmp_signed(">=", last, self.steps)
-        self._accumulate(panel, stretch, first, b.select(is_last, self.steps, last))
-        dots = self._widen(b.icmp_signed(">", stretch, I64(0)))
-        stretch.add_incoming(I64(0), before)
-        stretch.add_incoming(b.add(stretch, I64(1)), b.block)
-        b.cbranch(is_last, after, loop)
-        b.position_at_end(after)
-        return dots
+            return self._deliver(self._accumulate(panel, I64(CODES), I64(0), self.steps), False)
+        head = b.select(b.icmp_signed("<", self.steps, I64(STRETCH)), self.steps, I64(STRETCH))
+        self._deliver(self._accumulate(panel, I64(CODES), I64(0), head), False)
+        with cgutils.for_range_slice(b, I64(STRETCH), self.steps, I64(STRETCH)) as (first, done):
+            last = b.add(first, I64(STRETCH))
+            last = b.select(b.icmp_signed("<", self.steps, last), self.steps, last)
+            word = b.add(b.add(first, done), I64(CODES + 1))
+            self._deliver(self._accumulate(panel, word, first, last), True)
 
-    def test(self, dots: list[list[Any]], facts: Any) -> list[Any]:
-        """For each query, the bits of the rows that are kept."""
+    def bounds(self, facts: Any, use: Callable[[int, list[Any]], None]) -> None:
+        """Call `use` with each query's position and its vectors of bounds."""
         b, tile = self.builder, self.tile
-        masks = [I64(0)] * len(self.probes)
-        for vector in range(tile.vectors):
-            row = [
-                read_at(b, facts, fact * tile.rows + vector * tile.lanes, self.floats)
-                for fact in (SIZE, WEIGHT, LOSS)
-            ]
-            for query, probe in enumerate(self.probes):
-                gain, spread, limit = (
-                    splat(b, read_at(b, probe, word, F32), tile.lanes)
-                    for word in (GAIN, SPREAD, LIMIT)
-                )
-                dot = dots[query][vector]
-                dot = dot if tile.is_float else b.sitofp(dot, self.floats)
-                if tile.is_dot:
-                    bound = self._angle_bound(dot, row, gain, spread)
-                else:
-                    bound = self._grid_bound(dot, row, spread)
-                kept = mask_bits(b, b.fcmp_ordered("<=", bound, limit))
-                masks[query] = b.or_(masks[query], b.shl(kept, I64(vector * tile.lanes)))
-        return masks
+        rows = [
+            [read_at(b, facts, fact * tile.rows + start, self.floats) for fact in range(3)]
+            for start in self.starts
+        ]
+        bound = self._angle_bound if tile.is_dot else self._grid_bound
+        for query, probe in enumerate(self.probes):
+            dots = [read_at(b, self.dots, query * tile.rows + at, self.words) for at in self.starts]
+            dots = dots if tile.is_float else [b.sitofp(dot, self.floats) for dot in dots]
+            use(query, [bound(dot, row, probe) for dot, row in zip(dots, rows, strict=True)])
 
-    def _angle_bound(self, dot: Any, row: list[Any], gain: Any, spread: Any) -> Any:
+    def aim(self, probe: Any, word: int) -> Any:
+        return splat(self.builder, read_at(self.builder, probe, word, F32), self.tile.lanes)
+
+    def _angle_bound(self, dot: Any, row: list[Any], probe: Any) -> Any:
         b, (size, weight, loss) = self.builder, row
         share = 0.0 if self.tile.form.is_product else 1 - ROUNDING
         square = b.fmul(b.fmul(size, size), ir.Constant(self.floats, share))
-        bound = self._fused(b.fneg(b.fmul(size, loss)), spread, square)
-        return self._fused(b.fneg(b.fmul(dot, b.fmul(size, weight))), gain, bound)
+        bound = self._fused(b.fneg(b.fmul(size, loss)), self.aim(probe, SPREAD), square)
+        return self._fused(b.fneg(b.fmul(dot, b.fmul(size, weight))), self.aim(probe, GAIN), bound)
 
-    def _grid_bound(self, dot: Any, row: list[Any], own_excess: Any) -> Any:
+    def _grid_bound(self, dot: Any, row: list[Any], probe: Any) -> Any:
         b, (size, excess, loss) = self.builder, row
-        apart = self._gap(excess, own_excess)
+        apart = self._gap(excess, self.aim(probe, SPREAD))
         if self.tile.is_widest:
             joined = self._larger(dot, apart)
         else:
             joined = self._fused(dot, ir.Constant(self.floats, 1.0 + self.tile.sums_larger), apart)
         return b.fsub(joined, b.fadd(size, loss))
 
-    def _accumulate(self, panel: Any, stretch: Any, first: Any, last: Any) -> None:
-        b, tile = self.builder, self.tile
-        for probe, cells in zip(self.probes, self.grid, strict=True):
-            start = self._word(probe, b.add(b.add(self.steps, I64(CODES)), stretch))
-            for cell in cells:
-                b.store(b.bitcast(start, self.sums), cell)
-        b.assume(b.icmp_signed("<", first, last))
-        with cgutils.for_range(b, last, first) as loop:
-            words = b.gep(panel, [b.mul(loop.index, I64(tile.rows))])
-            rows = [read_at(b, words, at * tile.lanes, self.words) for at in range(tile.vectors)]
-            for probe, cells in zip(self.probes, self.grid, strict=True):
-                query = self._word(probe, b.add(loop.index, I64(CODES)))
-                for row, cell in zip(rows, cells, strict=True):
-                    b.store(self._step(b.load(cell), row, query), cell)
+    def _accumulate(self, panel: Any, word: Any, first: Any, last: Any) -> Grid:
+        """Sum the steps from `first` up to `last`. The probes' start is at `word`; codes follow."""
+        b, tile, before = self.builder, self.tile, self.builder.block
+        starts = [b.bitcast(self._word(probe, word), self.sums) for probe in self.probes]
+        begin, end = (b.gep(panel, [b.mul(step, I64(tile.rows))]) for step in (first, last))
+        loop, after = b.append_basic_block("step"), b.append_basic_block("summed")
+        b.branch(loop)
+        b.position_at_end(loop)
+        words, previous = b.phi(begin.type), b.phi(I64)
+        olds = [[b.phi(self.sums) for _ in self.starts] for _ in self.probes]
+        at, following = b.add(previous, I64(1)), b.gep(words, [I64(tile.rows)])
+        carried = [(words, begin, following), (previous, word, at)]
+        rows, news = [read_at(b, words, start, self.words) for start in self.starts], []
+        for probe, start, own in zip(self.probes, starts, olds, strict=True):
+            query = self._word(probe, at)
+            news.append([self._step(old, row, query) for old, row in zip(own, rows, strict=True)])
+            carried += [(old, start, new) for old, new in zip(own, news[-1], strict=True)]
+        for phi, start, later in carried:
+            phi.add_incoming(start, before)
+            phi.add_incoming(later, loop)
+        b.cbranch(b.icmp_unsigned("!=", following, end), loop, after)
+        b.position_at_end(after)
+        return news
 
     def _step(self, sums: Any, rows: Any, query: Any) -> Any:
         """Take in one word of each row and one word of the query."""
@@ -145,7 +139,7 @@ class Emitter:
             return self._fused(rows, query, sums)
         if tile.is_float:
             return (self._larger if tile.is_widest else b.fadd)(sums, self._gap(rows, query))
-        rows, query = (b.bitcast(v, self.codes) for v in (rows, query))
+        rows, query = (b.bitcast(words, self.codes) for words in (rows, query))
         if tile.is_widest:
             gaps = b.sub(self._codewise("smax", rows, query), self._codewise("smin", rows, query))
             return b.bitcast(self._codewise("umax", b.bitcast(sums, self.codes), gaps), self.sums)
@@ -162,35 +156,28 @@ class Emitter:
             products = self._add_pairs(products)
         return b.add(sums, products)
 
-    def _widen(self, continues: Any) -> list[list[Any]]:
-        b, wide = self.builder, ir.VectorType(I32, 2 * self.tile.lanes)
-        cells = [cell for row in self.grid for cell in row]
-        for cell in cells:
-            b.store(b.bitcast(self._add_pairs(b.sext(b.load(cell), wide)), self.sums), cell)
-        with b.if_then(continues):
-            for at, cell in enumerate(cells):
-                so_far = read_at(b, self.dots, at * self.tile.lanes, self.words)
-                dots = b.add(b.bitcast(b.load(cell), self.words), so_far)
-                b.store(b.bitcast(dots, self.sums), cell)
-        return self._deliver()
-
-    def _deliver(self) -> list[list[Any]]:
+    def _deliver(self, grid: Grid, adding: bool) -> None:
         b = self.builder
-        dots = [[self._result(b.load(cell)) for cell in row] for row in self.grid]
-        for at, vector in enumerate(vector for row in dots for vector in row):
-            write_at(b, self.dots, at * self.tile.lanes, vector)
-        return dots
+        for query, row in enumerate(grid):
+            for start, sums in zip(self.starts, row, strict=True):
+                at, dots = query * self.tile.rows + start, self._result(sums)
+                if adding:
+                    dots = b.add(dots, read_at(b, self.dots, at, self.words))
+                write_at(b, self.dots, at, dots)
+        # Otherwise LLVM keeps the dots and the aims in registers, and spills the sums.
+        b.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], side_effect=True)
 
     def _result(self, sums: Any) -> Any:
         b = self.builder
-        words = b.bitcast(sums, self.words)
+        if self.tile.narrow:
+            return self._add_pairs(b.sext(sums, ir.VectorType(I32, 2 * self.tile.lanes)))
         if self.tile.is_widest and not self.tile.is_float:  # the largest of a word's four bytes
             for shift in (16, 8):
-                halves = words, b.lshr(words, ir.Constant(self.words, shift))
+                halves = sums, b.lshr(sums, ir.Constant(self.words, shift))
                 larger = self._codewise("umax", *(b.bitcast(half, self.codes) for half in halves))
-                words = b.bitcast(larger, self.words)
-            words = b.and_(words, ir.Constant(self.words, 255))
-        return words
+                sums = b.bitcast(larger, self.words)
+            return b.and_(sums, ir.Constant(self.words, 255))
+        return sums
 
     def _codewise(self, name: str, a: Any, b: Any) -> Any:
         return call(self.builder, f"llvm.{name}.v{self.codes.count}i8", self.codes, a, b)
@@ -214,32 +201,66 @@ class Emitter:
         return call(self.builder, f"llvm.fmuladd.v{self.tile.lanes}f32", self.floats, a, b, c)
 
 
-@primitive
-def sweep(codes: Any, probes: Any, slots: Any, count: Any, first: Any, last: Any) -> Definition:
-    """See the module's docstring. `count` is a constant, at most the tile's `queries`."""
-    tile, queries = codes.fields["tile"].value, count.literal_value
+def _operation(on_panel: Callable[..., Any], output: str) -> Any:
+    """A primitive that passes over panels until `on_panel` yields true."""
 
-    def emit(context: Any, b: Any, *values: Any) -> Any:
-        codes_value, probes_value, slots_value, _, start, stop = values
-        words, facts = (field(context, b, codes, codes_value, name) for name in ("words", "facts"))
-        probe_words, dots, masks = (
-            field(context, b, probes, probes_value, name) for name in ("words", "dots", "masks")
-        )
-        chosen = [b.load(locate(context, b, slots_value, I64(at))) for at in range(queries)]
-        addresses = [locate(context, b, probe_words, slot) for slot in chosen]
-        emitter = Emitter(b, tile, addresses, parts(b, words)[2], parts(b, dots)[0])
-        result = cgutils.alloca_once(b, I64)
-        b.store(stop, result)
-        with cgutils.for_range(b, stop, start) as loop:
-            products = emitter.multiply(locate(context, b, words, loop.index))
-            kept = emitter.test(products, locate(context, b, facts, loop.index))
-            with b.if_then(b.icmp_signed("!=", reduce(b.or_, kept), I64(0)), likely=False):
-                any_kept = (b.zext(b.icmp_signed("!=", mask, I64(0)), I64) for mask in kept)
-                which = reduce(b.or_, (b.shl(bit, I64(at)) for at, bit in enumerate(any_kept)))
-                for at, mask in (*enumerate(kept), (tile.queries, which)):
-                    write_at(b, parts(b, masks)[0], at, mask)
-                b.store(loop.index, result)
-                loop.do_break()
-        return b.load(result)
+    def define(codes: Any, probes: Any, slots: Any, count: Any, first: Any, last: Any) -> Definition:
+        def emit(context: Any, b: Any, *values: Any) -> Any:
+            own_codes, own_probes, own_slots, _, start, stop = values
+            words, facts = (field(context, b, codes, own_codes, name) for name in ("words", "facts"))
+            aims, dots, out = (
+                field(context, b, probes, own_probes, name) for name in ("words", "dots", output)
+            )
+            chosen = (locate(context, b, own_slots, I64(at)) for at in range(count.literal_value))
+            addresses = [locate(context, b, aims, b.load(slot)) for slot in chosen]
+            tile = codes.fields["tile"].value
+            emitter = Emitter(b, tile, addresses, parts(b, words)[2], parts(b, dots)[0])
+            result = cgutils.alloca_once(b, I64)
+            b.store(stop, result)
+            with cgutils.for_range(b, stop, start) as loop:
+                emitter.multiply(locate(context, b, words, loop.index))
+                panel = locate(context, b, facts, loop.index)
+                with b.if_then(on_panel(emitter, panel, loop.index, parts(b, out)), likely=False):
+                    b.store(loop.index, result)
+                    loop.do_break()
+            return b.load(result)
 
-    return types.int64, emit
+        return types.int64, emit
+
+    return primitive(define)
+
+
+def _write_masks(emitter: Emitter, facts: Any, panel: Any, masks: list[Any]) -> Any:
+    b, lanes, found = emitter.builder, emitter.tile.lanes, []
+    mask_bytes, piece = b.bitcast(masks[0], I8.as_pointer()), ir.IntType(max(8, lanes))
+
+    def use(query: int, bounds: list[Any]) -> None:
+        limit = emitter.aim(emitter.probes[query], LIMIT)
+        kept = [b.fcmp_ordered("<=", bound, limit) for bound in bounds]
+        found.extend(kept)
+        if lanes < piece.width:  # two vectors to a byte
+            both = ir.Constant(ir.VectorType(I32, 8), list(range(8)))
+            kept = [b.shuffle_vector(*kept[at : at + 2], both) for at in range(0, len(kept), 2)]
+        for at, mask in enumerate(kept):
+            write_at(b, mask_bytes, 8 * query + at * piece.width // 8, b.bitcast(mask, piece))
+
+    emitter.bounds(facts, use)
+    anything = b.bitcast(reduce(b.or_, found), ir.IntType(lanes))
+    return b.icmp_unsigned("!=", anything, anything.type(0))
+
+
+def _lower_minima(emitter: Emitter, facts: Any, panel: Any, minima: list[Any]) -> Any:
+    b, (pointer, _, width) = emitter.builder, minima
+    group = b.urem(b.mul(panel, I64(emitter.tile.rows)), width)
+
+    def use(query: int, bounds: list[Any]) -> None:
+        own = b.gep(pointer, [b.add(b.mul(width, I64(query)), group)])
+        for start, bound in zip(emitter.starts, bounds, strict=True):
+            old = read_at(b, own, start, emitter.floats)
+            write_at(b, own, start, b.select(b.fcmp_ordered("<", bound, old), bound, old))
+
+    emitter.bounds(facts, use)
+    return cgutils.false_bit
+
+
+sweep, skim = _operation(_write_masks, "masks"), _operation(_lower_minima, "minima")

@@ -8,6 +8,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from llvmlite import binding as llvm
 from numba import types
 from numba.core import compiler
 from numba.core.codegen import JITCodeLibrary
@@ -18,10 +19,24 @@ from numba.extending import lower_builtin
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
+class KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """Optimises once, and leaves loops as they are written.
+
+    Kernels spell out their vectors, and many of their loops run only two or three times: unrolled
+    or vectorised, those are slower, and so is compiling.
+    """
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
+    def _optimize_final_module(self) -> None:
+        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        options.loop_unrolling = options.loop_vectorization = options.loop_interleaving = False
+        passes = llvm.create_pass_builder(self._codegen._tm, options)
+        passes.getModulePassManager().run(self._final_module, passes)
+
+
+class _RoutineLibrary(KernelLibrary):
     def _optimize_final_module(self) -> None:
         pass
 
@@ -36,17 +51,20 @@ def _general(kind: Any) -> Any:
 
 
 @functools.cache
-def routine_type(function: Callable[..., Any], inline: bool) -> Any:
-    """The Numba type through which compiled code calls `function`."""
+def routine_type(function: Callable[..., Any], inline: bool | None) -> Any:
+    """The Numba type through which compiled code calls `function`. None lets LLVM choose."""
 
     @functools.cache
     def lowered(kinds: tuple[Any, ...]) -> Any:
         flags, context = compiler.Flags(), cpu_target.target_context
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.forceinline, flags.error_model = inline, "numpy"
-        library = _Unoptimised(context.codegen(), function.__qualname__)
+        flags.forceinline, flags.error_model = bool(inline), "numpy"
+        library = _RoutineLibrary(context.codegen(), function.__qualname__)
         typing = cpu_target.typing_context
-        return compiler.compile_extra(typing, context, function, kinds, None, flags, {}, library)
+        result = compiler.compile_extra(typing, context, function, kinds, None, flags, {}, library)
+        if inline is False:
+            library.get_function(result.fndesc.mangled_name).add_function_attribute("noinline")
+        return result
 
     class Template(AbstractTemplate):  # type: ignore[misc]
         key = staticmethod(function)
@@ -63,11 +81,16 @@ def routine_type(function: Callable[..., Any], inline: bool) -> Any:
     return types.Function(Template)
 
 
-def routine(function: F, *, inline: bool = False) -> F:
+def routine(function: F, *, inline: bool | None = None) -> F:
     """Make `function` callable from compiled code, with positional arguments."""
     kind = routine_type(function, inline)
     infer_global(function, kind)
     return function
+
+
+def separate(function: F) -> F:
+    """A routine that is never merged into its caller, and so has all the registers to itself."""
+    return routine(function, inline=False)
 
 
 def inlined(function: F) -> F:

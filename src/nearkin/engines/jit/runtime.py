@@ -15,10 +15,12 @@ from types import FunctionType
 from typing import Any
 
 import numba
+from numba.core import compiler
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
 from nearkin.engines.jit.memory import Bundle, describe, numba_type
+from nearkin.engines.jit.routines import KernelLibrary
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -45,6 +47,13 @@ def _source_digest() -> str:
     package = Path(__file__).parents[2]
     sources = sorted([*package.glob("*.py"), *package.glob("engines/**/*.py")])
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+class _Compiler(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = KernelLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
 
 
 def _passed(argument: Any) -> Any:
@@ -84,7 +93,7 @@ class kernel:  # noqa: N801 (a decorator)
         function.__qualname__ += "_" + hashlib.sha256(variant.encode()).hexdigest()[:16]
         # Numba's wrapper refers to its runtime even in code that allocates nothing.
         rtsys.initialize(cpu_target.target_context)
-        dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+        dispatcher = numba.njit(nogil=True, pipeline_class=_Compiler, **_OPTIONS)(function)
         with contextlib.suppress(RuntimeError):  # no cache folder is writable
             dispatcher.enable_caching()
         signature = tuple(map(numba_type, kinds))

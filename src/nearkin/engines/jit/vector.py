@@ -283,15 +283,12 @@ def vectors(span: Span, lanes: Any) -> Definition:
     return result, emit
 
 
-def mask_bits(builder: Any, mask: Any) -> Any:
-    """An IR vector of booleans as an int64, lane 0 lowest."""
-    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), I64)
-
-
 @primitive
 def bits(mask: Vector) -> Definition:
     """A comparison's result as an integer, lane 0 lowest."""
-    return types.int64, lambda context, builder, value: mask_bits(builder, value)
+    return types.int64, lambda context, builder, value: builder.zext(
+        builder.bitcast(value, ir.IntType(mask.lanes)), I64
+    )
 
 
 @primitive

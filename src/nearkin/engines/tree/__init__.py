@@ -16,10 +16,11 @@ from nearkin.engines.jit.memory import aligned
 from nearkin.engines.ranking import PADDING
 from nearkin.engines.select import make_collector
 from nearkin.engines.tree.grow import FANOUT, LEAF, grow_tree
-from nearkin.engines.tree.walk import find_homes, search
+from nearkin.engines.tree.walk import TOGETHER, find_homes, search
 from nearkin.metrics import Metric
 
 CACHED_BYTES = 2**18  # smaller trees stay in cache in whatever order queries come
+HOMES = 2**13  # deeper cuts cost more to follow than the order that they give saves
 BATCH_SECONDS = 0.004
 
 
@@ -31,7 +32,7 @@ class TreeEngine(BatchedEngine):
         super().__init__(1e-7 * min(1.6**min(columns, 16), self.count / 100 + 1))
         self._tree = grow_tree(rows, metric.stretch(columns), n_jobs)
         self._ruler = make_ruler(metric, columns)
-        self._stored = Stored(self._tree.leaves, 0, np.empty(0))
+        self._stored = Stored(self._tree.leaves, 0, 0, np.empty(0))
         # The leaves hold the only copy, unless they were scaled.
         self._unscaled = None if rows.factors is None else rows.kept(n_jobs).values
         self._dtype = rows.values.dtype
@@ -49,7 +50,7 @@ class TreeEngine(BatchedEngine):
         tree = self._tree
         gauge = make_gauge(self._stored, tree.numbers[:0], self._ruler.columns)
         collector = make_collector(self._ruler, gauge, tree.numbers, k, 1, queries)
-        scratch = aligned((LEAF + PADDING + len(tree.levels) * FANOUT,), np.float64)
+        scratch = aligned((LEAF + PADDING + len(tree.levels) * FANOUT + TOGETHER,), np.float64)
         return search.bind(tree, collector, scratch, then=SEARCHER_ARGUMENTS), collector.targets
 
     def _batch_size(self, k: int) -> int:
@@ -61,6 +62,6 @@ class TreeEngine(BatchedEngine):
         return self._tree.leaves.nbytes > CACHED_BYTES and queries > 256
 
     def _homes(self, queries: NDArray[np.float64]) -> NDArray[np.uint16]:
-        homes = np.empty(len(queries), np.uint16)
-        find_homes(self._tree, queries, homes)
-        return homes
+        homes, finest = np.empty(len(queries), np.int64), max(1, self._tree.width // HOMES)
+        find_homes(self._tree, queries, finest, homes)
+        return (homes // finest).astype(np.uint16)

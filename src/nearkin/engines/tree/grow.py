@@ -41,6 +41,7 @@ GLIMPSE = 8  # rows taken from each
 @dataclass
 class Tree(Bundle):
     count: int
+    width: int  # the number of leaves, rounded up to a power of two
     leaves: NDArray[Any]  # (leaves, columns, LEAF), NaN past the last row
     stretch: NDArray[np.float64]  # what a unit of each column counts for
     numbers: Ints  # the row number at each place
@@ -56,7 +57,7 @@ def grow_tree(rows: Rows, stretch: NDArray[np.float64], n_jobs: int | None) -> T
     tree = _plant(rows, stretch, threads)
     leaves = len(tree.leaves)
     keys = np.empty(leaves * (LEAF + PADDING // 2) + 2 * PADDING, tree.leaves.dtype)
-    width = 1 << (leaves - 1).bit_length()
+    width = tree.width
 
     def cut(width: int, finest: int) -> None:
         parts = pieces(leaves, width)
@@ -66,7 +67,7 @@ def grow_tree(rows: Rows, stretch: NDArray[np.float64], n_jobs: int | None) -> T
     while width > 2**15 or (threads > 1 and width > 64 and leaves < 2 * threads * width):
         cut(width, width)
         width //= 2
-    cut(width, 2)
+    cut(width, 1)
     _enclose(tree)
     return tree
 
@@ -92,6 +93,7 @@ def _plant(rows: Rows, stretch: NDArray[np.float64], threads: int) -> Tree:
         sizes.append(-(-sizes[-1] // FANOUT))
     return Tree(
         count=count,
+        width=1 << (len(leaves) - 1).bit_length(),
         leaves=leaves,
         stretch=stretch,
         numbers=np.arange(len(leaves) * LEAF, dtype=np.int32),
@@ -104,14 +106,19 @@ def _plant(rows: Rows, stretch: NDArray[np.float64], threads: int) -> Tree:
 
 @kernel
 def _cut_all(tree: Tree, keys: NDArray[Any], first: int, last: int, widest: int, finest: int) -> None:
-    """Cut the ranges of `widest` down to `finest` leaves within first..last, depth first."""
+    """Cut the ranges of `widest` down to `finest` leaves within first..last, depth first.
+
+    A range of one leaf is not cut but gets its box.
+    """
     own_keys = section(keys, first * (LEAF + PADDING // 2), len(keys))
     for start in range(first, last, finest):
         width = widest if start == first else start & -start
-        while width >= finest:
+        while width >= greater(finest, 2):
             if start + width // 2 < last:
                 _cut(tree, own_keys, start, start + width // 2, min(start + width, last))
             width //= 2
+        if finest == 1:
+            _enclose_leaf(tree, start)
 
 
 @inlined
@@ -174,23 +181,29 @@ def _swap(tree: Tree, left: int, left_lane: int, right: int, right_lane: int) ->
     numbers[i], numbers[j] = numbers[j], numbers[i]
 
 
+@inlined
+def _enclose_leaf(tree: Tree, leaf: int) -> None:
+    box, columns = tree.boxes[leaf // FANOUT], len(tree.leaves[leaf])
+    for column in range(columns):
+        some, low, high = load(tree.leaves[leaf][column], 0, LEAF), -np.inf, np.inf
+        # Without this many numbers there is a missing value, which could be anything.
+        if count_bits(bits(some == some)) == lesser(tree.count - leaf * LEAF, LEAF):
+            low = least(lesser(full(some[0], LEAF), some))
+            high = greatest(greater(full(some[0], LEAF), some))
+        box[column][leaf % FANOUT], box[columns + column][leaf % FANOUT] = low, high
+
+
 @kernel
 def _enclose(tree: Tree) -> None:
-    """Draw every box. A child that does not exist gets one with its low above its high."""
+    """Draw the boxes above the leaves'. A child that does not exist gets a low above its high."""
     columns, children = len(tree.leaves[0]), len(tree.leaves)
     for level in range(len(tree.levels)):
         nodes = -(-children // FANOUT)
-        for child in range(nodes * FANOUT):
+        for child in range(0 if level else children, nodes * FANOUT):
             box = tree.boxes[tree.levels[level] + child // FANOUT]
             for column in range(columns):
                 low, high = np.inf, -np.inf
-                if child < children and level == 0:
-                    some = load(tree.leaves[child][column], 0, LEAF)
-                    low, high = -np.inf, np.inf  # a missing value could be anything
-                    if count_bits(bits(some == some)) == min(LEAF, tree.count - child * LEAF):
-                        low = least(lesser(full(some[0], LEAF), some))
-                        high = greatest(greater(full(some[0], LEAF), some))
-                elif child < children:
+                if child < children:
                     inner = tree.boxes[tree.levels[level - 1] + child]
                     low = least(load(inner[column], 0, FANOUT))
                     high = greatest(load(inner[columns + column], 0, FANOUT))

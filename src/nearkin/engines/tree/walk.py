@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numba import float64
+from numba import float64, int64
 from numpy.typing import NDArray
 
 from nearkin.engines.distance import LANES, Floats, Ruler, complete, plain_total, term
-from nearkin.engines.jit.memory import section
+from nearkin.engines.jit.memory import section, view
 from nearkin.engines.jit.routines import inlined
 from nearkin.engines.jit.runtime import kernel
 from nearkin.engines.jit.vector import (
@@ -30,7 +30,7 @@ from nearkin.engines.select import Collector, begin, finish, narrow, offer, revi
 from nearkin.engines.tree.grow import FANOUT, LEAF, Tree
 from nearkin.engines.tree.powers import POWER_FLOOR, POWER_SLACK, rough_power
 
-HOME_BITS = 13  # deeper cuts cost more to follow than the order that they give saves
+TOGETHER = 16  # queries that follow the cuts side by side, so that their loads overlap
 
 
 @kernel
@@ -45,29 +45,28 @@ def search(
 ) -> None:
     """Answer a batch of queries."""
     gaps = section(scratch, LEAF + PADDING, len(scratch))
+    homes = view(section(scratch, len(scratch) - TOGETHER, len(scratch)), int64)
     for at in range(len(queries)):
+        if at % TOGETHER == 0:
+            _follow_cuts(tree, section(queries, at, lesser(at + TOGETHER, len(queries))), 1, homes)
         begin(collector, 0, radius)
-        _walk(tree, collector, queries[at], gaps, scratch)
+        _walk(tree, collector, queries[at], homes[at % TOGETHER], gaps, scratch)
         target = collector.targets[at]
         finish(collector, 0, queries[at], radius, distances[target], ids[target])
 
 
 @inlined
-def _walk(tree: Tree, collector: Collector, query: Floats, gaps: Floats, totals: Floats) -> None:
-    """`gaps` holds, for each level of the path, the totals to the boxes still to be visited."""
-    top, ruler = len(tree.levels) - 1, collector.ruler
-    slack, floor = _margins(ruler)
-    level, node = top, 0
-    waiting = _gaps(ruler, tree.boxes[tree.levels[top]], query)
+def _walk(
+    tree: Tree, collector: Collector, query: Floats, home: int, gaps: Floats, totals: Floats
+) -> None:
+    """Visit the home leaf, then what lies around it, level by level, nearest box first.
+
+    `gaps` holds, for each level below the highest so far, the totals to the boxes still waiting.
+    """
+    ruler, (slack, floor) = collector.ruler, _margins(collector.ruler)
+    level, highest, node, child = 0, 0, home // FANOUT, home % FANOUT
+    waiting = _gaps(ruler, tree.boxes[node], query)
     while True:
-        nearest = least(waiting)
-        if nearest > collector.reach[0] * (1 + slack) + floor:
-            if level == top:
-                return
-            level, node = level + 1, node // FANOUT
-            waiting = load(gaps, level * FANOUT, FANOUT)
-            continue
-        child = lowest_bit(bits(waiting == nearest))
         waiting = where(counting(FANOUT) == child, full(np.inf, FANOUT), waiting)
         if level == 0:
             _visit(tree, collector, query, node * FANOUT + child, totals)
@@ -75,6 +74,16 @@ def _walk(tree: Tree, collector: Collector, query: Floats, gaps: Floats, totals:
             store(gaps, level * FANOUT, waiting)
             level, node = level - 1, node * FANOUT + child
             waiting = _gaps(ruler, tree.boxes[tree.levels[level] + node], query)
+        while not bits(waiting <= collector.reach[0] * (1 + slack) + floor):
+            level, node, child = level + 1, node // FANOUT, node % FANOUT
+            if level <= highest:
+                waiting = load(gaps, level * FANOUT, FANOUT)
+            elif level == len(tree.levels):
+                return
+            else:
+                highest, waiting = level, _gaps(ruler, tree.boxes[tree.levels[level] + node], query)
+                waiting = where(counting(FANOUT) == child, full(np.inf, FANOUT), waiting)
+        child = lowest_bit(bits(waiting == least(waiting)))
 
 
 @inlined
@@ -140,20 +149,24 @@ def _visit(tree: Tree, collector: Collector, query: Floats, leaf: int, totals: F
     review(collector, 0, count, query)
 
 
+@inlined
+def _follow_cuts(tree: Tree, queries: Floats, finest: int, homes: Any) -> None:
+    """The first leaf of the range of `finest` leaves that each of a few queries falls in."""
+    last, width = len(tree.leaves) - 1, tree.width >> 1
+    for at in range(len(queries)):
+        homes[at] = 0
+    while width >= finest:
+        for at in range(len(queries)):
+            cut = lesser(homes[at] + width, last)
+            homes[at] += width & -int64(queries[at][tree.cut_columns[cut]] > tree.cut_values[cut])
+        width >>= 1
+    for at in range(len(queries)):
+        homes[at] = lesser(homes[at], last)
+
+
 @kernel
-def find_homes(tree: Tree, queries: Floats, homes: NDArray[np.uint16]) -> None:
-    """Follow the upper cuts for each query. A few go together, so that their loads overlap."""
-    leaves, top = len(tree.leaves), 1
-    while 2 * top < leaves:
-        top *= 2
-    finest = max(top >> (HOME_BITS - 1), 1)
-    for first in range(0, len(queries), 64):
-        last, width = min(first + 64, len(queries)), top
-        for at in range(first, last):
-            homes[at] = 0
-        while width >= finest:
-            step = width // finest
-            for at in range(first, last):
-                cut = min(homes[at] * finest + width, leaves - 1)
-                homes[at] += step * (queries[at][tree.cut_columns[cut]] > tree.cut_values[cut])
-            width //= 2
+def find_homes(tree: Tree, queries: Floats, finest: int, homes: NDArray[np.int64]) -> None:
+    """`_follow_cuts` for any number of queries."""
+    for first in range(0, len(queries), TOGETHER):
+        last = lesser(first + TOGETHER, len(queries))
+        _follow_cuts(tree, section(queries, first, last), finest, section(homes, first, last))

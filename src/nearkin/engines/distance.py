@@ -21,12 +21,12 @@ from nearkin.checks import STORED_TYPES
 from nearkin.engines.contract import Rows
 from nearkin.engines.jit.memory import CACHE_LINE, Bundle, Span, aligned, locate, parts, prefetch
 from nearkin.engines.jit.primitive import I64, Definition, primitive, read_at, splat, write_at
-from nearkin.engines.jit.routines import inlined, routine
-from nearkin.engines.jit.vector import Vector, cast, convert, lesser, load
+from nearkin.engines.jit.routines import inlined, routine, separate
+from nearkin.engines.jit.vector import Vector, cast, convert, lesser, load, roots, store
 from nearkin.forms import GAPS, Form
 from nearkin.metrics import Ending, Metric
 
-LANES = 8
+LANES, HALF = 8, 4
 LONGEST_RUN = 128
 DEEPEST_SUM = 32  # partial sums that can wait at once
 
@@ -264,6 +264,17 @@ def report(ruler: Ruler, total: float) -> float:
 
 
 @inlined
+def report_all(ruler: Ruler, totals: Floats, count: int, distances: Floats) -> None:
+    """`report` for the first `count` totals. Both spans have room for a whole last vector."""
+    if ruler.ending == SQUARE_ROOT:
+        for at in range(0, count, HALF):
+            store(distances, at, roots(load(totals, at, HALF)))
+    else:
+        for at in range(count):
+            distances[at] = report(ruler, totals[at])
+
+
+@separate
 def total_for(ruler: Ruler, distance: float) -> float:
     """The largest total whose distance is at most `distance`, to within `Ruler.blur`."""
     if distance >= ruler.ceiling:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engines.distance import Floats, Ruler, report, total_for
+from nearkin.engines.distance import Floats, Ruler, report, report_all, total_for
 from nearkin.engines.jit.memory import Bundle, aligned
 from nearkin.engines.jit.routines import inlined, routine
 from nearkin.engines.jit.vector import lesser
@@ -46,16 +46,19 @@ class Collector(Bundle):
     scratch: Ints
 
 
-def capacity(k: int, count: int) -> int:
-    """The length of a list, for `count` rows. Longer lists put off more exact totals."""
-    return (min(8 * k + 128, count + 1) + BURST + 3 * PADDING) // PADDING * PADDING
+def capacity(k: int, count: int, columns: int) -> int:
+    """The length of a list, for `count` rows. Wide rows have loose bounds and dear totals."""
+    wanted = (8 + min(columns // 32, 32)) * k + 128
+    return (min(wanted, count + 1) + BURST + 3 * PADDING) // PADDING * PADDING
 
 
 def make_collector(
     ruler: Ruler, gauge: Bundle, numbers: Ints, k: int, slots: int, queries: int
 ) -> Collector:
     """A collector for calls of up to `queries` queries, `slots` of them in progress at once."""
-    length = capacity(k, len(numbers))
+    length = capacity(k, len(numbers), ruler.columns)
+    lower, upper = aligned((2, slots, length), np.float64)
+    counts, due, measured = np.zeros((3, slots + PADDING), np.int64)
     return Collector(
         ruler=ruler,
         gauge=gauge,
@@ -63,12 +66,12 @@ def make_collector(
         k=k,
         targets=np.arange(queries),
         reach=np.empty(slots + PADDING),
-        counts=np.empty(slots + PADDING, np.int64),
-        due=np.empty(slots + PADDING, np.int64),
-        lower=aligned((slots, length), np.float64),
-        upper=aligned((slots, length), np.float64),
+        counts=counts,
+        due=due,
+        lower=lower,
+        upper=upper,
         places=aligned((slots, length), np.int32),
-        measured=np.zeros(PADDING, np.int64),
+        measured=measured,
         distances=aligned((length,), np.float64),
         scratch=aligned((3, length), np.int32),
     )
@@ -80,7 +83,8 @@ def begin(collector: Collector, slot: int, radius: float) -> None:
     collector.counts[slot] = 0
     collector.due[slot] = collector.k
     collector.reach[slot] = FARTHEST
-    narrow(collector, slot, total_for(collector.ruler, radius))
+    if radius < np.inf:
+        narrow(collector, slot, total_for(collector.ruler, radius))
 
 
 @inlined
@@ -150,8 +154,8 @@ def _measure(collector: Collector, slot: int, query: Any, limit: float) -> None:
 def _rank(collector: Collector, slot: int) -> Ints:
     """The order of a list whose totals are all known. Leaves their distances and row numbers."""
     count, numbers = collector.counts[slot], collector.scratch[2]
+    report_all(collector.ruler, collector.upper[slot], count, collector.distances)
     for at in range(count):
-        collector.distances[at] = report(collector.ruler, collector.upper[slot][at])
         numbers[at] = collector.numbers[collector.places[slot][at]]
     return sort(collector.distances, numbers, count, collector.scratch[0], collector.scratch[1])
 
@@ -162,15 +166,16 @@ def _shorten(collector: Collector, slot: int, query: Any, final: bool) -> None:
     k, room = collector.k, len(collector.distances) - BURST - 2 * PADDING
     enough = k + 2 * spare(k) + 1
     count = collector.counts[slot]
-    if not final or count > enough:
+    if not final or count > enough - k // 4:
         count = _tighten(collector, slot)
     is_crowded = count > room * 3 // 4 and room <= len(collector.numbers)
+    before = collector.measured[0]
     if is_crowded or (final and count > enough):
         _measure(collector, slot, query, collector.reach[slot])  # the likeliest first
         count = _tighten(collector, slot)
     if final or (is_crowded and count > room // 2):
         _measure(collector, slot, query, np.inf)
-        if count > enough:
+        if count > enough and collector.measured[0] > before:
             count = _tighten(collector, slot)
         if not final and count > room // 2:
             count = _break_ties(collector, slot)
@@ -196,13 +201,18 @@ def finish(
     collector: Collector, slot: int, query: Any, radius: float, distances: Floats, ids: Any
 ) -> None:
     """Write a query's answer."""
+    if collector.counts[slot] == 1 and collector.k == 1 and radius == np.inf:
+        total = collector.upper[slot][0]
+        if total == collector.lower[slot][0]:  # the usual end for a tree, and a big share of its time
+            distances[0] = report(collector.ruler, total)
+            ids[0] = collector.numbers[collector.places[slot][0]]
+            return
     _shorten(collector, slot, query, True)
     order, found = _rank(collector, slot), 0
-    while found < min(collector.counts[slot], collector.k):
-        if collector.distances[order[found]] > radius:
-            break
-        distances[found] = collector.distances[order[found]]
-        ids[found] = collector.scratch[2][order[found]]
-        found += 1
+    for at in range(lesser(collector.counts[slot], collector.k)):
+        item = order[at]
+        distance, number = collector.distances[item], collector.scratch[2][item]
+        distances[at], ids[at] = distance, number
+        found += distance <= radius
     for at in range(found, collector.k):
         distances[at], ids[at] = np.inf, ABSENT

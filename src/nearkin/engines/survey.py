@@ -1,5 +1,6 @@
 """What a small sample says about the rows. It guides choices that affect speed alone."""
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -27,6 +28,7 @@ def copies(rows: Rows) -> float:
     return float(1 + 2 * pairs * count / len(digests) ** 2)
 
 
+@functools.lru_cache(8)
 def _scattered(count: int, size: int) -> np.ndarray:
     """Distinct row numbers, some of them close together, since copies often are."""
     return np.unique((np.arange(size) ** 2 * 0.6180339887498949 % 1 * count).astype(np.int64))

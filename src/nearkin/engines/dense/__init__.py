@@ -31,7 +31,7 @@ from nearkin.threads import checkpoint, pieces, run, thread_count
 BLOCK_BYTES = 2**17  # of codes: stays in the second-level cache while a batch passes over it
 BLOCK_ROWS = 2048  # at most; smaller blocks are thinner shells, but each costs every query an aim
 BATCH_QUERIES = 384  # more would share each block's trip from memory, but crowd the cache
-BATCH_BYTES = 2**23  # of scratch space for one thread
+BATCH_BYTES = 2**24  # of scratch space for one thread
 CALL_CELLS = 2**29  # rows × columns × queries between two looks for Ctrl-C
 
 # Rough costs for one thread, in seconds: a fixed part, and a part for each column.
@@ -116,7 +116,7 @@ class DenseEngine(BatchedEngine):
         return chosen.astype(np.int32), -(-max(rows, 128) // tile.rows)
 
     def _batch_size(self, k: int) -> int:
-        fitting = BATCH_BYTES // (20 * capacity(k, self.count) + 20 * self._columns)
+        fitting = BATCH_BYTES // (20 * capacity(k, self.count, self._columns) + 20 * self._columns)
         return max(self._codes.tile.queries, min(BATCH_QUERIES, fitting))
 
     def _gains_from_sorting(self, queries: int) -> bool:

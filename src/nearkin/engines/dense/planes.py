@@ -11,7 +11,7 @@ from nearkin.engines.distance import LANES, Floats
 from nearkin.engines.jit.memory import Bundle
 from nearkin.engines.jit.routines import inlined, routine
 from nearkin.engines.jit.runtime import kernel
-from nearkin.engines.jit.vector import greater, lesser, load, store
+from nearkin.engines.jit.vector import choose, greater, lesser, load, store
 from nearkin.engines.ranking import Ints
 
 SPLIT_ROUNDS = 3
@@ -116,7 +116,8 @@ def home(planes: Planes, row: Floats) -> int:
     """The cell that a padded row belongs to."""
     node = 0 if len(planes.heights) else -1
     while node >= 0:
-        node = planes.children[node][int(dot(planes.normals[node], row) > planes.heights[node])]
+        is_above = dot(planes.normals[node], row) > planes.heights[node]
+        node = choose(is_above, planes.children[node][1], planes.children[node][0])
     return ~node
 
 

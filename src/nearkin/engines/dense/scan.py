@@ -68,7 +68,7 @@ def make_probes(codes: Codes, columns: int, slots: int, k: int, skimmed: int) ->
         slots=active,
         dots=aligned((tile.queries, tile.rows), np.float32 if tile.is_float else np.int32),
         masks=masks,
-        minima=aligned((tile.queries, -(-max(2 * k, 32) // tile.rows) * tile.rows), np.float32),
+        minima=aligned((tile.queries, max(32, tile.rows, 1 << (2 * k - 1).bit_length()) if skimmed else LANES), np.float32),
         skimmed=skimmed,
         screened=np.zeros(16, np.int64),
     )

@@ -251,13 +251,14 @@ def _write_masks(emitter: Emitter, facts: Any, panel: Any, masks: list[Any]) -> 
 
 def _lower_minima(emitter: Emitter, facts: Any, panel: Any, minima: list[Any]) -> Any:
     b, (pointer, _, width) = emitter.builder, minima
-    group = b.urem(b.mul(panel, I64(emitter.tile.rows)), width)
+    group = b.and_(b.mul(panel, I64(emitter.tile.rows)), b.sub(width, I64(1)))  # a power of two
 
     def use(query: int, bounds: list[Any]) -> None:
         own = b.gep(pointer, [b.add(b.mul(width, I64(query)), group)])
         for start, bound in zip(emitter.starts, bounds, strict=True):
-            old = read_at(b, own, start, emitter.floats)
-            write_at(b, own, start, b.select(b.fcmp_ordered("<", bound, old), bound, old))
+            # Not a select: LLVM would make that a masked store, which is slow on AMD.
+            old, name = read_at(b, own, start, emitter.floats), f"llvm.minnum.v{emitter.tile.lanes}f32"
+            write_at(b, own, start, call(b, name, emitter.floats, old, bound))
 
     emitter.bounds(facts, use)
     return cgutils.false_bit

@@ -9,8 +9,10 @@ costs the same however much state it needs. Any other field is a *constant*, fix
 compiles: kernels can read its integer attributes and call its functions. Its `repr` identifies it.
 """
 
+import array
 import dataclasses
 import functools
+import itertools
 import operator
 import struct
 from typing import Any
@@ -35,13 +37,13 @@ class Bundle:
     """Base of dataclasses that kernels take. Arrays may be written to; fields are never rebound."""
 
     def __post_init__(self) -> None:
-        fields = tuple(vars(self).items())
-        self.kind = tuple([(name, describe(value)) for name, value in fields])
-        self._table = np.array([word for _, value in fields for word in _words(value)], np.int64)
-        self.address: int = self._table.ctypes.data
+        fields = vars(self).copy()
+        self.kind = tuple(zip(fields, map(describe, fields.values()), strict=True))
+        self._table = array.array("q", itertools.chain(*map(_words, fields.values())))
+        self.address = self._table.buffer_info()[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+        raise TypeError("a bundle holds addresses, so it cannot be copied or pickled")
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -56,12 +58,17 @@ def describe(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         if not value.flags.c_contiguous:
             raise TypeError("kernels take C-contiguous arrays")
-        return f"{value.ndim}{value.dtype.str}"
+        return _array_kind(value.ndim, value.dtype)
     if isinstance(value, Bundle):
         return value.kind
     if isinstance(value, float):
         return float
     return int if isinstance(value, int | np.integer) else value
+
+
+@functools.cache
+def _array_kind(ndim: int, dtype: np.dtype[Any]) -> str:
+    return f"{ndim}{dtype.str}"
 
 
 def _words(value: Any) -> tuple[int, ...]:
@@ -136,8 +143,8 @@ def locate(context: Any, builder: Any, span: Any, index: Any, count: int = 1) ->
 def _unbox_span(kind: Span, value: Any, c: Any) -> Any:
     array_type = types.Array(kind.dtype, kind.ndim, "C")
     native = c.unbox(array_type, value)
-    array = c.context.make_array(array_type)(c.context, c.builder, native.value)
-    fields = [array.data, *cgutils.unpack_tuple(c.builder, array.shape)]
+    whole = c.context.make_array(array_type)(c.context, c.builder, native.value)
+    fields = [whole.data, *cgutils.unpack_tuple(c.builder, whole.shape)]
     return NativeValue(cgutils.make_anonymous_struct(c.builder, fields), native.is_error)
 
 

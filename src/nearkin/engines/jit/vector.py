@@ -186,6 +186,19 @@ def where(mask: Vector, chosen: Vector, other: Any) -> Definition:
 
 
 @primitive
+def choose(condition: Any, chosen: Any, other: Any) -> Definition:
+    """`chosen if condition else other` for integers, as a move: a branch would be a coin toss."""
+
+    def emit(context: Any, builder: Any, test: Any, a: Any, b: Any) -> Any:
+        a, b = (context.cast(builder, *pair, types.int64) for pair in ((a, chosen), (b, other)))
+        result = builder.select(test, a, b)
+        result.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return result
+
+    return types.int64, emit
+
+
+@primitive
 def full(value: Any, lanes: Any) -> Definition:
     """A vector with `value` in every lane."""
     result = Vector(types.unliteral(value), lanes.literal_value)

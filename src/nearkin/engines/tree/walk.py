@@ -12,8 +12,8 @@ from nearkin.engines.jit.routines import inlined
 from nearkin.engines.jit.runtime import kernel
 from nearkin.engines.jit.vector import (
     bits,
+    choose,
     convert,
-    count_bits,
     counting,
     full,
     greater,
@@ -26,7 +26,7 @@ from nearkin.engines.jit.vector import (
     where,
 )
 from nearkin.engines.ranking import PADDING, threshold
-from nearkin.engines.select import Collector, begin, finish, narrow, offer, review, spare
+from nearkin.engines.select import FARTHEST, Collector, begin, finish, narrow, offer, review, spare
 from nearkin.engines.tree.grow import FANOUT, LEAF, Tree
 from nearkin.engines.tree.powers import POWER_FLOOR, POWER_SLACK, rough_power
 
@@ -131,15 +131,17 @@ def _visit(tree: Tree, collector: Collector, query: Floats, leaf: int, totals: F
     """Offer a leaf's rows."""
     (slack, floor), size = _margins(collector.ruler), min(LEAF, tree.count - leaf * LEAF)
     found = _totals(collector.ruler, vectors(tree.leaves[leaf], LEAF), query)
-    near = bits(found <= collector.reach[0] * (1 + slack) + floor) & ((1 << size) - 1)
+    k, count = collector.k, collector.counts[0]
+    store(totals, 0, found)
+    if k == 1 and size == LEAF:
+        narrow(collector, 0, least(found) * (1 + slack) + floor)
+    elif count == 0 and k + 2 * spare(k) < size and collector.reach[0] == FARTHEST:
+        narrow(collector, 0, threshold(totals, size, k, spare(k))[0] * (1 + slack) + floor)
+    if count == 0 and collector.reach[0] < FARTHEST:  # a review now would find little to drop
+        collector.due[0] = k + 2 * spare(k) + 4
+    near = bits(load(totals, 0, LEAF) <= collector.reach[0] * (1 + slack) + floor) & ((1 << size) - 1)
     if not near:
         return
-    store(totals, 0, found)
-    k, count = collector.k, collector.counts[0]
-    if count_bits(near) > k + 2 * spare(k):  # this leaf alone can narrow the reach
-        narrow(collector, 0, threshold(totals, size, k, spare(k))[0] * (1 + slack) + floor)
-        near &= bits(found <= collector.reach[0] * (1 + slack) + floor)
-        collector.due[0] = max(collector.due[0], min(count, 4) + k + 2 * spare(k) + 2)
     while near:
         lane = lowest_bit(near)
         error = totals[lane] * slack + floor
@@ -158,7 +160,8 @@ def _follow_cuts(tree: Tree, queries: Floats, finest: int, homes: Any) -> None:
     while width >= finest:
         for at in range(len(queries)):
             cut = lesser(homes[at] + width, last)
-            homes[at] += width & -int64(queries[at][tree.cut_columns[cut]] > tree.cut_values[cut])
+            is_past = queries[at][tree.cut_columns[cut]] > tree.cut_values[cut]
+            homes[at] = choose(is_past, homes[at] + width, homes[at])
         width >>= 1
     for at in range(len(queries)):
         homes[at] = lesser(homes[at], last)

@@ -9,9 +9,30 @@ from typing import TYPE_CHECKING, Any
 from nearkin.index import Index
 
 if TYPE_CHECKING:
-    from nearkin.estimators import KNeighborsClassifier, KNeighborsRegressor
+    from nearkin.estimators import (
+        KNeighborsClassifier,
+        KNeighborsRegressor,
+        KNeighborsTransformer,
+        NearestNeighbors,
+        RadiusNeighborsClassifier,
+        RadiusNeighborsRegressor,
+        RadiusNeighborsTransformer,
+        kneighbors_graph,
+        radius_neighbors_graph,
+    )
 
-__all__ = ["Index", "KNeighborsClassifier", "KNeighborsRegressor"]
+__all__ = [
+    "Index",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "KNeighborsTransformer",
+    "NearestNeighbors",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+    "RadiusNeighborsTransformer",
+    "kneighbors_graph",
+    "radius_neighbors_graph",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,43 +12,63 @@ from nearkin.threads import pieces, run, thread_count
 
 # Up to these limits, no sum of squared differences overflows float64.
 LARGEST_VALUE = 1e150
-MOST_COLUMNS = 10_000_000
+MOST_COLUMNS = 10_000_000  # of dense rows
 MOST_ROWS = 2**31 - 2**20  # positions are int32, with room for padding
 
-# The types that engines read as they are. Others become float64.
+# The types that engines read as they are. Others are converted.
 STORED_TYPES = tuple(map(np.dtype, ("f4", "f8", "u1", "i1", "u2", "i2", "i4")))
 _EXACT_INTEGERS = 2**53
 _CHUNK_CELLS = 2**17  # stays in cache between the passes over it
 
 
-def check_rows(rows: Any, n_jobs: int | None = None) -> NDArray[Any]:
-    """`rows` as a two-dimensional array of finite numbers. It may be the caller's own array."""
-    array = _as_array(rows, "rows")
-    if array.size == 0:
-        raise ValueError(f"There is nothing to search: rows has shape {array.shape}.")
-    if array.ndim != 2:
-        hint = " For one column, pass rows.reshape(-1, 1)." if array.ndim == 1 else ""
-        raise ValueError(f"rows must be two-dimensional, but has shape {array.shape}.{hint}")
-    if len(array) > MOST_ROWS or array.shape[1] > MOST_COLUMNS:
+@dataclass(frozen=True)
+class Limits:
+    """The values that a metric can take."""
+
+    largest: float = LARGEST_VALUE
+    allows_nan: bool = False
+    are_distances: bool = False  # none is negative, and a stored zero in a sparse matrix counts
+
+
+def is_sparse(values: Any) -> bool:
+    return hasattr(values, "tocsr")
+
+
+def check_rows(rows: Any, limits: Limits, n_jobs: int | None) -> Any:
+    """`rows` as an array of usable numbers, which may be the caller's own, or as a new CSR array."""
+    table = rows if is_sparse(rows) else _as_array(rows, "rows")
+    if 0 in table.shape:
+        raise ValueError(f"There is nothing to search: rows has shape {table.shape}.")
+    if table.ndim != 2:
+        hint = " For one column, pass rows.reshape(-1, 1)." if table.ndim == 1 else ""
+        raise ValueError(f"rows must be two-dimensional, but has shape {table.shape}.{hint}")
+    if table.shape[0] > MOST_ROWS or (table.shape[1] > MOST_COLUMNS and not is_sparse(table)):
         raise ValueError(
-            f"rows has shape {array.shape}; the limits are {MOST_ROWS:,} rows "
-            f"and {MOST_COLUMNS:,} columns."
+            f"rows has shape {table.shape}; the limits are {MOST_ROWS:,} rows "
+            f"and {MOST_COLUMNS:,} dense columns."
         )
-    return _numbers(array, "rows", n_jobs)
+    return check_values(table, "rows", limits, n_jobs)
 
 
-def check_queries(queries: Any, columns: int, n_jobs: int | None = None) -> NDArray[Any]:
+def check_queries(queries: Any, columns: int, limits: Limits, n_jobs: int | None) -> Any:
     """Like `check_rows`, but there may be no queries, or one as a flat array."""
-    array = queries if type(queries) is np.ndarray else _as_array(queries, "queries")
-    if array.ndim == 1 and len(array) == columns:
-        array = array[None]
-    if array.ndim != 2 or array.shape[1] != columns:
-        raise ValueError(f"queries has shape {array.shape}, but the rows have {columns} columns.")
-    # For one short query, NumPy's overhead would outlast the search.
-    short = array.size == columns < 32 and array.dtype in STORED_TYPES
-    if short and math.hypot(*array.tolist()[0]) <= LARGEST_VALUE:
-        return array
-    return _numbers(array, "queries", n_jobs)
+    if type(queries) is np.ndarray:
+        # For one short query, NumPy's overhead would outlast the search.
+        if (
+            columns < 32
+            and queries.shape == (1, columns)
+            and queries.dtype.char in "df"
+            and math.hypot(*queries.tolist()[0]) <= limits.largest
+            and not limits.are_distances
+        ):
+            return queries
+    elif not is_sparse(queries):
+        queries = _as_array(queries, "queries")
+    if queries.shape == (columns,):
+        queries = queries.reshape(1, columns)
+    if queries.ndim != 2 or queries.shape[1] != columns:
+        raise ValueError(f"queries has shape {queries.shape}, but the rows have {columns} columns.")
+    return check_values(queries, "queries", limits, n_jobs)
 
 
 def check_k(k: Any, rows: int, *, own_left_out: bool = False) -> int:
@@ -62,12 +83,12 @@ def check_k(k: Any, rows: int, *, own_left_out: bool = False) -> int:
     return operator.index(k)
 
 
-def check_radius(radius: Any) -> float:
+def check_radius(radius: Any, *, may_be_negative: bool) -> float:
     """`radius` as a float."""
     if not isinstance(radius, int | float | np.integer | np.floating):
         raise TypeError(f"radius must be a number, not {radius!r}.")
-    if not radius >= 0:
-        raise ValueError(f"radius must be 0 or more, not {radius}.")
+    if not radius >= (-np.inf if may_be_negative else 0):
+        raise ValueError(f"radius must be {'a number' if may_be_negative else '0 or more'}, not {radius}.")
     return float(radius)
 
 
@@ -78,11 +99,67 @@ def check_n_jobs(n_jobs: Any) -> int | None:
     return None if n_jobs is None else operator.index(n_jobs)
 
 
+def check_ids(ids: Any, count: int) -> NDArray[Any]:
+    """A copy of `ids`, if they are distinct integers or strings, one for each row."""
+    given = np.array(ids, dtype=None if isinstance(ids, np.ndarray) else object)
+    if given.shape != (count,):
+        raise ValueError(f"ids has shape {given.shape}, but there are {count} rows.")
+    if given.dtype.kind not in "iuU":
+        are_text = isinstance(given[0], str)
+        for row, value in enumerate(given):
+            if not isinstance(value, str if are_text else int | np.integer):
+                raise TypeError(f"ids must be all integers or all strings; row {row} has {value!r}.")
+        if not are_text and -(2**63) <= min(given) and max(given) < 2**63:
+            given = given.astype(np.int64)
+    ordered = np.sort(given)
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    if len(repeated):
+        first, second = np.flatnonzero(given == repeated[0])[:2]
+        raise ValueError(f"Rows {first} and {second} have the same id, {repeated[0]}.")
+    return given
+
+
+def check_values(table: Any, what: str, limits: Limits, n_jobs: int | None) -> Any:
+    """A two-dimensional table in one of the `STORED_TYPES`, if all its values are within limits."""
+    if table.dtype.kind in "OUST":
+        table = _from_objects(table, what)
+    if table.dtype.kind not in "biuf":
+        raise TypeError(f"{what} must hold real numbers, not {table.dtype}.")
+    if is_sparse(table):
+        table = _canonical(table, limits)
+        fault = _first_fault(table.data[:, None], limits, n_jobs)
+        if fault is not None:
+            row = np.searchsorted(table.indptr, fault[0], "right") - 1
+            raise _complaint(what, row, table.indices[fault[0]], table.data[fault[0]], limits)
+    elif (fault := _first_fault(table, limits, n_jobs)) is not None:
+        raise _complaint(what, *fault, table[fault], limits)
+    if table.dtype in STORED_TYPES:
+        return table
+    if table.dtype == bool and not is_sparse(table):
+        return table.view(np.uint8)
+    return table.astype(np.float32 if np.can_cast(table.dtype, np.float32) else np.float64)
+
+
+def _canonical(matrix: Any, limits: Limits) -> Any:
+    """A CSR copy with each row's columns in order, once each."""
+    import scipy.sparse
+
+    if limits.are_distances and matrix.format not in ("csr", "csc", "coo", "lil"):
+        raise TypeError(
+            f"Distances in {matrix.format!r} format are not supported due to its handling of "
+            "explicit zeros, which it cannot tell from missing ones. Use CSR."
+        )
+    copy = scipy.sparse.csr_array(matrix, copy=True)
+    copy.check_format()  # kernels trust the indices
+    copy.sum_duplicates()
+    if not limits.are_distances:
+        copy.eliminate_zeros()
+    return copy
+
+
 def _as_array(values: Any, what: str) -> NDArray[Any]:
     if np.ma.is_masked(values):
         values = values.astype(np.float64).filled(np.nan)
-    if hasattr(values, "tocsr"):
-        raise TypeError(f"{what} is a sparse matrix; pass a dense array.")
     try:
         return np.asarray(values)
     except ValueError as error:
@@ -95,54 +172,55 @@ def _as_array(values: Any, what: str) -> NDArray[Any]:
         raise
 
 
-def _numbers(array: NDArray[Any], what: str, n_jobs: int | None) -> NDArray[Any]:
-    if array.dtype.kind in "OUST":
-        array = _from_objects(array, what)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{what} must hold real numbers, not {array.dtype}.")
-    if array.dtype.kind == "f" or array.dtype.itemsize == 8:
-        chunks = pieces(len(array), _CHUNK_CELLS // array.shape[1])
-        faulty: list[int] = []
+def _first_fault(array: NDArray[Any], limits: Limits, n_jobs: int | None) -> tuple[int, int] | None:
+    if array.dtype.kind != "f" and array.dtype.itemsize < 8 and not limits.are_distances:
+        return None
+    found: list[tuple[int, int]] = []
 
-        def inspect(chunk: slice) -> None:
-            if _faults(array[chunk]) is not None:
-                faulty.append(chunk.start)
+    def inspect(chunk: slice) -> None:
+        faults = _faults(array[chunk], limits)
+        if faults is not None and faults.any():
+            row, column = np.argwhere(faults)[0]
+            found.append((chunk.start + row, column))
 
+    chunks = pieces(len(array), _CHUNK_CELLS // array.shape[1])
+    if len(chunks) == 1:
+        inspect(chunks[0])
+    else:
         run(inspect, chunks, thread_count(n_jobs, array.nbytes * 5e-11))
-        if faulty:
-            start = min(faulty)
-            faults = _faults(array[start : start + chunks[0].stop])
-            assert faults is not None
-            row, column = np.argwhere(faults)[0] + (start, 0)
-            raise ValueError(_complaint(what, row, column, array[row, column]))
-    if array.dtype in STORED_TYPES:
-        return array
-    return array.astype(next((t for t in map(np.dtype, ("u1", "f4")) if array.dtype <= t), "f8"))
+    return min(found, default=None)
 
 
-def _faults(values: NDArray[Any]) -> NDArray[np.bool_] | None:
-    """Which cells cannot be used, or None if all can."""
-    limit = LARGEST_VALUE if values.dtype.kind == "f" else _EXACT_INTEGERS
-    if -limit <= values.min().item() and values.max().item() <= limit:
+def _faults(values: NDArray[Any], limits: Limits) -> NDArray[np.bool_] | None:
+    """Which cells cannot be used, or None if it is plain that all can."""
+    low = 0 if limits.are_distances else -limits.largest
+    plain = np.inf if values.dtype.kind == "f" else _EXACT_INTEGERS
+    if max(low, -plain) <= values.min().item() and values.max().item() <= min(limits.largest, plain):
         return None
     with np.errstate(invalid="ignore", over="ignore"):
         wide = values.astype(np.float64)
-        faults = ~(abs(wide) <= limit) if values.dtype.kind == "f" else (
-            wide.astype(values.dtype) != values
+        faults: NDArray[np.bool_] = (wide < low) | (wide > limits.largest)
+        if values.dtype.kind != "f":
+            faults |= wide.astype(values.dtype) != values
+    return faults if limits.allows_nan else faults | np.isnan(wide)
+
+
+def _complaint(what: str, row: Any, column: Any, value: Any, limits: Limits) -> ValueError:
+    place = f"{what}: row {row}, column {column}"
+    if np.isnan(value):
+        return ValueError(f"{place} is NaN. Fill in missing values, or use metric='nan_euclidean'.")
+    if np.isinf(value):
+        return ValueError(f"{place} is {'minus ' * int(value < 0)}infinity; values must be finite.")
+    if value < 0 and limits.are_distances:
+        return ValueError(
+            f"Negative values in data passed to precomputed distance matrix. {place} is {value}."
         )
-    return faults if faults.any() else None
-
-
-def _complaint(what: str, row: int, column: int, value: Any) -> str:
-    if isinstance(value, np.integer):
-        cause = f"is {value}, which float64 cannot hold exactly. Subtract an offset first"
-    elif np.isnan(value):
-        cause = "is NaN. Fill in or drop missing values first"
-    elif np.isinf(value):
-        cause = f"is {'minus ' * int(value < 0)}infinity. Distances need finite values"
-    else:
-        cause = f"is {value:g}. Beyond ±{LARGEST_VALUE:g}, squares overflow; rescale the column"
-    return f"{what}: row {row}, column {column} {cause}."
+    if abs(float(value)) > limits.largest:
+        return ValueError(
+            f"{place} is {value:g}, which is too large: beyond ±{limits.largest:.3g}, "
+            "the sum of squares or powers can overflow. Rescale the column."
+        )
+    return ValueError(f"{place} is {value}, which float64 cannot hold. Subtract an offset first.")
 
 
 def _from_objects(array: NDArray[Any], what: str) -> NDArray[np.float64]:
@@ -157,7 +235,9 @@ def _from_objects(array: NDArray[Any], what: str) -> NDArray[np.float64]:
     culprits = (at for at, cell in np.ndenumerate(cells) if not _spells_number(cell))
     texts = (at for at, cell in np.ndenumerate(cells) if isinstance(cell, str | bytes))
     row, column = next(culprits, None) or next(texts)
-    raise ValueError(f"{what}: row {row}, column {column} is {cells[row, column]!r}, not a number.")
+    cell = cells[row, column]
+    kind = "text" if isinstance(cell, str | bytes) else type(cell).__name__
+    raise ValueError(f"{what}: row {row}, column {column} is {cell!r}: {kind}, not a number.")
 
 
 def _spells_number(cell: Any) -> bool:

@@ -1,16 +1,30 @@
 """`Index`: exact search over a set of rows."""
 
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.checks import check_k, check_n_jobs, check_queries, check_radius, check_rows
+from nearkin.checks import (
+    check_ids,
+    check_k,
+    check_n_jobs,
+    check_queries,
+    check_radius,
+    check_rows,
+    check_values,
+    is_sparse,
+)
 from nearkin.engines import choice
 from nearkin.engines.contract import BATCH_CELLS
-from nearkin.metrics import find_metric
-from nearkin.results import blank, without_self
+from nearkin.forms import UNDEFINED
+from nearkin.metrics import find_metric, first_limits
+from nearkin.results import ABSENT, Neighbours, Ragged, blank, joined, split, without_self
 from nearkin.threads import pieces
+
+_UNDEFINED_DISTANCE = math.sqrt(UNDEFINED)
 
 
 class Index:
@@ -21,31 +35,46 @@ class Index:
 
     Parameters
     ----------
-    rows : array-like of shape (n_rows, n_columns)
+    rows : array-like or sparse matrix of shape (n_rows, n_columns)
         Floats, integers or booleans, in any memory layout.
-    metric : {"euclidean", "cosine"}
+    metric : str or callable
+        Any name that scikit-learn accepts, "inner_product", or a function of two rows.
     p : float, optional
-        The power of the Minkowski metric.
+        The power, for `metric="minkowski"`.
     ids : array-like of shape (n_rows,), optional
         Distinct integers or strings to report in place of row numbers.
     n_jobs : int, optional
         The most threads to use. None and -1 mean all usable cores, -2 all but one.
+    metric_params : dict, optional
+        The metric's own parameters, such as `w`, `V` or `VI`.
     """
 
     def __init__(
         self,
-        rows: ArrayLike,
-        metric: str = "euclidean",
+        rows: Any,
+        metric: str | Callable[..., float] = "euclidean",
         p: float | None = None,
         ids: ArrayLike | None = None,
         n_jobs: int | None = None,
+        *,
+        metric_params: Mapping[str, Any] | None = None,
     ) -> None:
-        self.metric, self.p, self.n_jobs = metric, p, check_n_jobs(n_jobs)
-        values = check_rows(rows, self.n_jobs)
-        found = find_metric(metric, p, None, values)
+        self.metric, self.n_jobs = metric, check_n_jobs(n_jobs)
+        values = check_rows(rows, first_limits(metric), self.n_jobs)
+        self._metric = find_metric(metric, p, metric_params, values)
+        self._limits = self._metric.limits
+        if self._limits != first_limits(metric):
+            check_values(values, "rows", self._limits, self.n_jobs)
+        self._metric.check(values, "rows")
         self._count, self._columns = values.shape
-        self._ids = None if ids is None else _check_ids(ids, len(values))
-        self._engine = choice.build(values, found, self.n_jobs)
+        self._ids = None if ids is None else check_ids(ids, self._count)
+        self._build(values)
+
+    def _build(self, values: Any) -> None:
+        self._engine = choice.build(values, self._metric, self.n_jobs)
+        self._is_sparse = is_sparse(values) or self._engine.name == "sparse"
+        # Most searches need nothing between the check and the engine.
+        self._is_plain = not self._is_sparse and self._metric.is_plain
 
     def __len__(self) -> int:
         return int(self._count)
@@ -54,74 +83,89 @@ class Index:
         size = f"{self._count:,} rows × {self._columns:,} columns"
         return f"<Index of {size}, metric={self.metric!r}, engine={self.engine!r}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> dict[str, Any]:
         # An engine's layout suits one CPU, so it is built again where the pickle is opened.
-        return type(self), (self._engine.values(), self.metric, self.p, self._ids, self.n_jobs)
+        return {**vars(self), "_engine": self._rows()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._build(state["_engine"].copy() if is_sparse(state["_engine"]) else state["_engine"])
 
     @property
     def engine(self) -> str:
-        """The engine chosen for these rows: "tree", "dense" or "pairwise"."""
+        """The engine chosen for these rows: "tree", "dense", "sparse", "bits" or "pairwise"."""
         return self._engine.name
 
-    def search(
-        self, queries: ArrayLike | None, k: int = 10
-    ) -> tuple[NDArray[np.float64], NDArray[Any]]:
+    def search(self, queries: Any, k: int = 10) -> tuple[NDArray[np.float64], NDArray[Any]]:
         """The distances and ids of each query's k nearest rows, both of shape (n_queries, k).
 
         With `queries=None`, the neighbours of every stored row, itself left out.
         """
         if queries is None:
-            found = self._search_own(check_k(k, self._count, own_left_out=True))
+            found = self._finished(self._search_own(check_k(k, self._count, own_left_out=True)))
         else:
             if type(k) is not int or not 0 < k <= self._count:
                 k = check_k(k, self._count)
-            checked = check_queries(queries, self._columns, self.n_jobs)
-            found = self._engine.nearest(checked, k, self.n_jobs)
+            checked = check_queries(queries, self._columns, self._limits, self.n_jobs)
+            if self._is_plain and type(checked) is np.ndarray:
+                found = self._engine.nearest(checked, k, self.n_jobs)
+            else:
+                lists = [self._engine.nearest(part, k, self.n_jobs) for part in self._parts(checked)]
+                found = self._finished(joined(lists))
         return found if self._ids is None else (found[0], self._ids[found[1]])
 
-    def within(
-        self, queries: ArrayLike | None, radius: float
-    ) -> tuple[list[NDArray[np.float64]], list[NDArray[Any]]]:
-        """The distances and ids of all rows at most `radius` away: an array for each query.
+    def within(self, queries: Any, radius: float) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The distances and ids of all rows at most `radius` away, nearest first.
 
-        With `queries=None`, the neighbours of every stored row, itself left out.
+        Each is an array that holds one array per query. With `queries=None`, the neighbours of
+        every stored row, itself left out.
         """
-        radius, is_own = check_radius(radius), queries is None
-        checked = (
-            self._engine.values() if is_own else check_queries(queries, self._columns, self.n_jobs)
-        )
-        counts, distances, ids = self._engine.within(checked, radius, self.n_jobs)
-        if is_own:
-            owners = np.repeat(np.arange(self._count), counts)
-            others = ids != owners
-            counts = np.bincount(owners[others], minlength=self._count)
-            distances, ids = distances[others], ids[others]
-        ids = ids if self._ids is None else self._ids[ids]
-        ends = np.cumsum(counts)
-        parts = list(map(slice, (ends - counts).tolist(), ends.tolist()))
-        return [distances[part] for part in parts], [ids[part] for part in parts]
+        counts, distances, ids = self._within(queries, radius)
+        return split(counts, distances), split(counts, ids if self._ids is None else self._ids[ids])
 
-    def _search_own(self, k: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-        values, (distances, ids) = self._engine.values(), blank(self._count, k)
+    def _rows(self) -> Any:
+        """The rows that the index holds. They must not be written to."""
+        return self._engine.values()
+
+    def _within(self, queries: Any, radius: float) -> Ragged:
+        form = self._metric.form
+        radius = check_radius(radius, may_be_negative=form is not None and form.is_product)
+        if form is not None and form.skips_nan:
+            radius = min(radius, _UNDEFINED_DISTANCE / 1.1)
+        if queries is not None:
+            parts = self._parts(check_queries(queries, self._columns, self._limits, self.n_jobs))
+            return joined([self._engine.within(part, radius, self.n_jobs) for part in parts])
+        counts, distances, ids = self._engine.within(self._rows(), radius, self.n_jobs)
+        owners = np.repeat(np.arange(self._count), counts)
+        others = ids != owners
+        return counts - np.bincount(owners[~others], None, len(counts)), distances[others], ids[others]
+
+    def _search_own(self, k: int) -> Neighbours:
+        values, (distances, ids) = self._rows(), blank(self._count, k)
         for part in pieces(self._count, BATCH_CELLS // k):
             found = self._engine.nearest(values[part], k + 1, self.n_jobs)
             distances[part], ids[part] = without_self(found, np.arange(part.start, part.stop))
         return distances, ids
 
+    def _parts(self, queries: Any) -> Any:
+        """Checked queries in the rows' own form, sparse or dense, a bounded amount at a time."""
+        self._metric.check(queries, "queries")
+        if is_sparse(queries) == self._is_sparse or self._limits.are_distances:
+            return [queries]
+        import scipy.sparse
 
-def _check_ids(ids: ArrayLike, count: int) -> NDArray[Any]:
-    given = np.array(ids, dtype=None if isinstance(ids, np.ndarray) else object)
-    if given.shape != (count,):
-        raise ValueError(f"ids has shape {given.shape}, but there are {count} rows.")
-    if given.dtype.kind not in "iuU":
-        wanted = str if isinstance(given[0], str) else int | np.integer
-        for row, value in enumerate(given):
-            if not isinstance(value, wanted):
-                raise TypeError(f"ids must be all integers or all strings; row {row} has {value!r}.")
-        given = given if wanted is str else np.array(given.tolist())
-    ordered = np.sort(given)
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-    if len(repeated):
-        first, second = np.flatnonzero(given == repeated[0])[:2]
-        raise ValueError(f"Rows {first} and {second} have the same id, {repeated[0]}.")
-    return given
+        chunks = pieces(queries.shape[0], 4 * BATCH_CELLS // self._columns) or [slice(0)]
+        convert = scipy.sparse.csr_array if self._is_sparse else scipy.sparse.csr_array.toarray
+        return (convert(queries[chunk]) for chunk in chunks)
+
+    def _finished(self, found: Neighbours) -> Neighbours:
+        distances, ids = found
+        if self._metric.form is not None and self._metric.form.skips_nan:
+            distances[distances >= _UNDEFINED_DISTANCE] = np.nan
+        if (ids[:, -1] == ABSENT).any():
+            query = np.argmin(ids[:, -1])
+            raise ValueError(
+                f"{ids.shape[1]} neighbours are wanted, but row {query} of the sparse distance "
+                f"matrix holds only {(ids[query] != ABSENT).sum()}. Store more, or ask for fewer."
+            )
+        return found

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin import forms, preparations
-from nearkin.checks import LARGEST_VALUE
+from nearkin.checks import LARGEST_VALUE, Limits, is_sparse
 from nearkin.forms import Form
 
 Array = NDArray[Any]
@@ -40,6 +40,8 @@ class Metric:
     prepare: Callable[[Array], Array] | None = None  # applied to rows and queries alike
     unit: bool = False  # after that, they are scaled to length 1
     function: Callable[[Any, Any], Any] | None = None  # all distances between queries and rows
+    frees_gil: bool = False  # `function` does, so threads help
+    takes_sparse: bool = False
 
     def totals(self, rows: Array, queries: Array) -> Array:
         """The total for each pair of a row and a query, in C-contiguous float64."""
@@ -64,13 +66,32 @@ class Metric:
         return 2 * np.array(list(map(math.asin, np.minimum(np.sqrt(totals) / 2, 1).tolist())))
 
     @property
-    def largest_value(self) -> float:
-        """The largest value in a row or query for which no total overflows."""
+    def limits(self) -> Limits:
+        """The values for which no total overflows."""
         if self.form is None:
-            return LARGEST_VALUE
+            return first_limits(self.name)
         heaviest = 1.0 if self.weights is None else max(1.0, float(self.weights.max()))
         power = max(2.0, self.power)
-        return float(LARGEST_VALUE ** (2 / power) * 2 ** (2 / power - 1) / heaviest ** (1 / power))
+        largest = LARGEST_VALUE ** (2 / power) * 2 ** (2 / power - 1)
+        return Limits(largest / heaviest ** (1 / max(1.0, self.power)), self.form.skips_nan)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether any dense queries within `limits` get a full, final answer from an engine."""
+        return self.name not in ("haversine", "nan_euclidean", "precomputed")
+
+    def check(self, values: Any, what: str) -> None:
+        """Refuse rows or queries that make no sense for this metric."""
+        if what == "rows" and is_sparse(values) and not self.takes_sparse:
+            raise ValueError(
+                f"Metric {self.name!r} not valid for sparse input{' with weights' * (self.weights is not None)}. "
+                f"Sparse rows take {', '.join(metric.name for metric in FIXED if metric.takes_sparse)} "
+                "or a function."
+            )
+        if self.name == "haversine":
+            preparations.check_places(values.toarray() if is_sparse(values) else values, what)
+        if self.name == "precomputed" and what == "rows" and values.shape[0] != values.shape[1]:
+            raise ValueError(f"Precomputed matrix must be square, but has shape {values.shape}.")
 
     def stretch(self, columns: int) -> Array:
         """Column scales that do what the weights do."""
@@ -80,25 +101,25 @@ class Metric:
         assert self.form is not None
         if weights is None:
             return self
-        return replace(self, form=replace(self.form, weighted=True), weights=weights)
+        return replace(self, form=replace(self.form, weighted=True), weights=weights, takes_sparse=False)
 
 
-EUCLIDEAN = Metric("euclidean", forms.SQUARES, Ending.SQUARE_ROOT)
-MANHATTAN = Metric("manhattan", forms.GAPS, power=1.0)
+EUCLIDEAN = Metric("euclidean", forms.SQUARES, Ending.SQUARE_ROOT, takes_sparse=True)
+MANHATTAN = Metric("manhattan", forms.GAPS, power=1.0, takes_sparse=True)
 CHEBYSHEV = Metric("chebyshev", forms.WIDEST_GAP, power=1.0)
-COSINE = Metric("cosine", forms.SQUARES, divisor=2.0, ceiling=2.0, unit=True)
+COSINE = Metric("cosine", forms.SQUARES, divisor=2.0, ceiling=2.0, unit=True, takes_sparse=True)
 FIXED = (
     EUCLIDEAN,
     MANHATTAN,
     CHEBYSHEV,
     COSINE,
-    replace(COSINE, name="correlation", prepare=preparations.centre_each),
-    Metric("sqeuclidean", forms.SQUARES),
-    Metric("inner_product", forms.PRODUCTS),
+    replace(COSINE, name="correlation", prepare=preparations.centre_each, takes_sparse=False),
+    Metric("sqeuclidean", forms.SQUARES, takes_sparse=True),
+    Metric("inner_product", forms.PRODUCTS, takes_sparse=True),
     Metric("haversine", forms.SQUARES, Ending.ARC, ceiling=np.pi, prepare=preparations.on_sphere),
     Metric("nan_euclidean", forms.KNOWN_SQUARES, Ending.SQUARE_ROOT),
-    Metric("jaccard"),
-    Metric("precomputed"),
+    Metric("jaccard", takes_sparse=True),
+    Metric("precomputed", takes_sparse=True),
 )
 
 
@@ -111,14 +132,16 @@ def _minkowski(rows: Any, p: float = 2, w: Any = None) -> Metric:
     if p in (1, 2):
         return (MANHATTAN if p == 1 else EUCLIDEAN).weighted(weights)
     if p > HIGHEST_POWER:
-        return Metric("minkowski", function=functools.partial(_scaled_norms, p, weights))
+        return Metric("minkowski", function=functools.partial(_scaled_norms, p, weights), frees_gil=True)
     return Metric("minkowski", forms.POWERS, Ending.ROOT, power=float(p)).weighted(weights)
 
 
 def _scaled_norms(p: float, weights: Array | None, queries: Array, rows: Array) -> Array:
-    gaps = abs(rows - queries[:, None]) * (1 if weights is None else weights ** (1 / p))
-    widest = np.maximum(gaps.max(axis=2), sys.float_info.min)
-    norms: Array = widest * ((gaps / widest[..., None]) ** p).sum(axis=2) ** (1 / p)
+    norms = np.empty((len(queries), len(rows)))
+    for query, out in zip(queries, norms, strict=True):
+        gaps = abs(rows - query) * (1 if weights is None else weights ** (1 / p))
+        widest = np.maximum(gaps.max(axis=1), sys.float_info.min)
+        out[:] = widest * ((gaps / widest[:, None]) ** p).sum(axis=1) ** (1 / p)
     return norms
 
 
@@ -136,11 +159,11 @@ def _mahalanobis(rows: Any, VI: Any = None, V: Any = None) -> Metric:
     whiten = preparations.whitener(rows, VI, V)
     if whiten is None:  # not a distance, strictly, but SciPy and scikit-learn compute it
         return _from_scipy("mahalanobis", rows, VI=np.array(VI, np.float64))
-    return replace(EUCLIDEAN, name="mahalanobis", prepare=whiten)
+    return replace(EUCLIDEAN, name="mahalanobis", prepare=whiten, takes_sparse=False)
 
 
 def _from_scipy(name: str, rows: Any, **parameters: Any) -> Metric:
-    return Metric(name, function=functools.partial(_cdist, name, parameters))
+    return Metric(name, function=functools.partial(_cdist, name, parameters), frees_gil=True)
 
 
 def _cdist(name: str, parameters: dict[str, Any], queries: Array, rows: Array) -> Any:
@@ -152,7 +175,7 @@ def _cdist(name: str, parameters: dict[str, Any], queries: Array, rows: Array) -
 
 
 def _each_pair(function: Callable[..., float], parameters: Any, queries: Any, rows: Any) -> Array:
-    if hasattr(rows, "tocsr"):  # as matrices of one row, which is what scikit-learn passes
+    if is_sparse(rows):  # as matrices of one row, which is what scikit-learn passes
         queries, rows = ([part[[at]] for at in range(part.shape[0])] for part in (queries, rows))
     found = [[function(query, row, **parameters) for row in rows] for query in queries]
     return np.array(found, np.float64).reshape(len(queries), len(rows))
@@ -182,13 +205,20 @@ ALIASES = {
 POWERS = {"manhattan": 1, "euclidean": 2, "chebyshev": np.inf}  # these take weights too
 
 
+def first_limits(metric: Any) -> Limits:
+    """What rows must meet before `find_metric` can learn from them."""
+    if metric == "precomputed":
+        return Limits(sys.float_info.max, are_distances=True)
+    return Limits(allows_nan=metric == "nan_euclidean")
+
+
 def find_metric(metric: Any, p: Any, parameters: Mapping[str, Any] | None, rows: Any) -> Metric:
     """The table's row for what a user passed, with anything that it learns from checked `rows`."""
     parameters = dict(parameters or {})
     if hasattr(metric, "pairwise"):  # scikit-learn's DistanceMetric
-        return Metric(type(metric).__name__, function=metric.pairwise)
+        return Metric(type(metric).__name__, function=metric.pairwise, takes_sparse=True)
     if callable(metric):
-        return Metric("function", function=functools.partial(_each_pair, metric, parameters))
+        return Metric("function", function=functools.partial(_each_pair, metric, parameters), takes_sparse=True)
     name = ALIASES.get(metric, metric) if isinstance(metric, str) else None
     if name not in METRICS:
         raise ValueError(f"Unknown metric {metric!r}. Choose from {', '.join(sorted(METRICS))}.")
@@ -198,6 +228,8 @@ def find_metric(metric: Any, p: Any, parameters: Mapping[str, Any] | None, rows:
         if name != "minkowski":
             raise ValueError(f"p={p!r} goes with metric='minkowski', not with {metric!r}.")
         parameters.setdefault("p", p)
+    if is_sparse(rows) and name in ("mahalanobis", "seuclidean"):
+        Metric(name).check(rows, "rows")
     try:
         return METRICS[name](rows, **parameters)
     except TypeError as error:

@@ -4,7 +4,7 @@ A list shorter than k is padded with an infinite distance and the row number `AB
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +15,47 @@ ABSENT = -1
 Neighbours = tuple[NDArray[np.float64], NDArray[np.int64]]
 # How many neighbours each query has, then all their distances and row numbers, query by query.
 Ragged = tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.int64]]
+Lists = TypeVar("Lists", Neighbours, Ragged)
 
 
 def blank(queries: int, k: int) -> Neighbours:
     """Lists with no neighbours in them."""
     return np.full((queries, k), np.inf), np.full((queries, k), ABSENT, np.int64)
+
+
+def in_order(
+    queries: int, owners: NDArray[Any], distances: NDArray[Any], ids: NDArray[Any], radius: float
+) -> Ragged:
+    """Lists from pairs that come sorted by query and then by row, less those beyond `radius`."""
+    if radius < np.inf:
+        near = distances <= radius
+        owners, distances, ids = owners[near], distances[near], ids[near]
+    order = np.lexsort((distances, owners.astype(np.min_scalar_type(queries))))
+    return np.bincount(owners, minlength=queries), distances[order], ids[order]
+
+
+def first_k(found: Ragged, k: int) -> Neighbours:
+    """The start of each list."""
+    counts, distances, ids = found
+    places = (np.cumsum(counts) - counts)[:, None] + np.arange(k)
+    if counts.min(initial=k) >= k:
+        return distances[places], ids[places]
+    places[np.arange(k) >= counts[:, None]] = len(ids)
+    return np.append(distances, np.inf)[places], np.append(ids, ABSENT)[places]
+
+
+def split(counts: NDArray[np.int64], values: NDArray[Any]) -> NDArray[Any]:
+    """An array that holds each query's part of `values`."""
+    ends = np.cumsum(counts)
+    parts = map(slice, (ends - counts).tolist(), ends.tolist())
+    return np.fromiter(map(values.__getitem__, parts), object, len(counts))
+
+
+def joined(parts: Sequence[Lists]) -> Lists:
+    """The lists of successive batches of queries, as one."""
+    if len(parts) == 1:
+        return parts[0]
+    return cast(Lists, tuple(map(np.concatenate, zip(*parts, strict=True))))
 
 
 def merge(lists: Sequence[Neighbours], k: int) -> Neighbours:

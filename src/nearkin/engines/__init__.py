@@ -2,11 +2,14 @@
 
 `choice.build` picks one for the data; `contract` says what all of them promise.
 
-    pairwise   NumPy alone, for jobs too small to wait for a compiler
     tree       boxes around leaves of rows, for few effective dimensions
     dense      an 8-bit screen over all rows, for many
-    distinct   in front of another engine: searches each repeated row once
-    angular    in front of another engine: unit vectors, for cosine distance
+    sparse     an inverted index
+    bits       packed booleans
+    pairwise   NumPy alone: small jobs, distance functions, precomputed distances
+
+Three more stand in front of another engine: `distinct` searches each repeated row once, `angular`
+scales rows to unit length, and `prepared` applies a metric's own transformation.
 
 The compiled engines only discard rows. `distance` computes what they report, and `select` keeps
 the best. This package is the only one that imports Numba, and only when an engine needs it.

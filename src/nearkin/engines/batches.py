@@ -15,8 +15,8 @@ SORTED_TOGETHER = 2**21  # queries; bounds the memory that their order takes
 FEW = 8  # queries that are answered at once, with scratch space kept from call to call
 KEPT_K = 1024  # larger scratch space is not kept
 
-# Takes float64 queries, a radius, and the arrays for all distances and ids.
-Searcher = Callable[[NDArray[np.float64], float, NDArray[np.float64], NDArray[np.int64]], object]
+# Takes a batch of queries, a radius, and the arrays for all distances and ids.
+Searcher = Callable[[Any, float, NDArray[np.float64], NDArray[np.int64]], object]
 SEARCHER_ARGUMENTS = np.empty((0, 0)), 0.0, np.empty((0, 0)), np.empty((0, 0), np.int64)
 # A searcher, and the array in which it looks up each query's row of the output.
 Worker = tuple[Searcher, NDArray[np.int64]]
@@ -34,20 +34,26 @@ class BatchedEngine(Engine):
         """A new searcher for one thread, taking up to this many queries at a time."""
 
     @abstractmethod
-    def _batch_size(self, k: int) -> int:
+    def _batch_size(self, k: int, threads: int) -> int:
         """The most queries in a batch."""
 
-    @abstractmethod
     def _homes(self, queries: NDArray[np.float64]) -> NDArray[np.uint16]:
         """A key for each query, such that queries with equal keys need the same rows."""
+        raise NotImplementedError
 
     def _gains_from_sorting(self, queries: int) -> bool:
+        """Whether to put queries in the order of `_homes` first."""
         return False
+
+    @staticmethod
+    def _ready(queries: Any) -> Any:
+        """A batch as the searcher takes it."""
+        return np.ascontiguousarray(queries, np.float64)
 
     def nearest(
         self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf
     ) -> Neighbours:
-        count = len(queries)
+        count = queries.shape[0]
         distances, ids = np.empty((count, k)), np.empty((count, k), np.int64)
         if count <= FEW and k <= KEPT_K:
             try:
@@ -56,7 +62,7 @@ class BatchedEngine(Engine):
                 size = 0
             if size != k:
                 search = self._worker(k, FEW)[0]
-            search(np.ascontiguousarray(queries, np.float64), radius, distances, ids)
+            search(self._ready(queries), radius, distances, ids)
             self._idle.append((k, search))
         else:
             for part in pieces(count, SORTED_TOGETHER):
@@ -68,7 +74,7 @@ class BatchedEngine(Engine):
     ) -> None:
         count, k = out[1].shape
         threads = thread_count(n_jobs, count * (self._seconds + k * 3e-8))
-        size = self._even_size(count, self._batch_size(k), threads)
+        size = self._even_size(count, self._batch_size(k, threads), threads)
         order = self._order(queries, threads) if self._gains_from_sorting(count) else None
         workers: list[Worker] = []
 
@@ -80,7 +86,7 @@ class BatchedEngine(Engine):
             chosen = np.arange(part.start, part.stop) if order is None else order[part]
             targets[: len(chosen)] = chosen
             batch = queries[part] if order is None else _gather(queries, chosen)
-            search(np.ascontiguousarray(batch, np.float64), radius, *out)
+            search(self._ready(batch), radius, *out)
             workers.append((search, targets))
 
         run(answer, pieces(count, size), threads)

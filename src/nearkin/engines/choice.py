@@ -1,17 +1,19 @@
 """Choose an engine for the data. Compiled engines are imported only when one is chosen."""
 
-import math
-import os
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.checks import is_sparse
 from nearkin.engines import survey
 from nearkin.engines.angular import AngularEngine
 from nearkin.engines.contract import Engine, Rows
-from nearkin.engines.pairwise import PairwiseEngine
+from nearkin.engines.pairwise import FunctionEngine, PairwiseEngine, PrecomputedEngine
+from nearkin.engines.prepared import PreparedEngine
+from nearkin.forms import UNEQUAL
 from nearkin.metrics import Metric
 from nearkin.results import Neighbours
 
@@ -20,48 +22,79 @@ SMALL_PAIRS = 2**19  # rows × queries that NumPy answers in a few milliseconds
 PATIENCE = 1.0  # seconds that a process spends in NumPy before loading kernels pays
 
 MANY_COPIES = 4
-TREE_COLUMNS = 5  # the tree wins whatever the data
-STRUCTURED = 0.12  # a closeness below which cells pay
-CELL_ROWS = 640  # fewer would not repay the rounding of each query for each cell
+MOST_BITS = 2**15 - 1  # the bits engine counts in 16 bits
+TREE_COLUMNS = 5  # up to here the tree wins whatever the data
+WIDE_COLUMNS = 32  # above it, a tree that does not prune is ruinous, so it needs clear evidence
+CELL_ROWS = 2000  # fewer would not repay the rounding of each query for each cell
+# Values of `Shape.closeness`: rows on a thin surface or in tight clusters; with some structure.
+TIGHT, STRUCTURED = 0.03, 0.12
 
 
-def build(values: NDArray[Any], metric: Metric, n_jobs: int | None) -> Engine:
-    """An engine with its own copy of checked rows."""
+def build(values: Any, metric: Metric, n_jobs: int | None) -> Engine:
+    """An engine with its own copy of checked rows, dense or CSR."""
+    if metric.name == "precomputed":
+        return PrecomputedEngine(values, metric)
+    if metric.function is not None:
+        return FunctionEngine(values, metric)
+    if is_sparse(values) or (metric.form is None and values.shape[1] > MOST_BITS):
+        from nearkin.engines.sparse import SparseEngine
+
+        return SparseEngine(values, metric)
 
     def for_size(rows: Rows) -> Engine:
         is_small = len(rows.values) <= SMALL_ROWS and rows.values.size <= SMALL_CELLS
-        return (_SmallEngine if is_small else _compiled)(rows, metric, n_jobs)
+        return (_SmallEngine if is_small and metric.form else _compiled)(rows, metric, n_jobs)
 
-    rows = Rows(values)
-    return AngularEngine(rows, n_jobs, for_size) if metric.unit else for_size(rows)
+    def directed(rows: Rows) -> Engine:
+        return AngularEngine(rows, n_jobs, for_size) if metric.unit else for_size(rows)
+
+    if metric.prepare is not None:
+        return PreparedEngine(Rows(values), metric.prepare, n_jobs, directed)
+    return directed(Rows(values))
 
 
 def _compiled(rows: Rows, metric: Metric, n_jobs: int | None) -> Engine:
+    choose = partial(_for_distinct_rows, metric=metric, n_jobs=n_jobs)
     if survey.copies(rows) < MANY_COPIES:
-        return _tree_or_dense(rows, metric, n_jobs)
+        return choose(rows)
     from nearkin.engines.distinct import DistinctEngine
 
-    return DistinctEngine(rows, lambda distinct: _tree_or_dense(distinct, metric, n_jobs))
+    return DistinctEngine(rows, choose)
 
 
-def _tree_or_dense(rows: Rows, metric: Metric, n_jobs: int | None) -> Engine:
-    count, columns = rows.values.shape
-    shape = None if columns <= TREE_COLUMNS else survey.shape(rows)
-    force = os.environ.get("FORCE")
-    if os.environ.get("SHOW"): print(shape)
-    if force == "tree" or (not force and (shape is None or _tree_wins(count, columns, shape.dimension))):
-        from nearkin.engines.tree import TreeEngine
+def _for_distinct_rows(rows: Rows, metric: Metric, n_jobs: int | None) -> Engine:
+    from nearkin.engines.tree import TreeEngine
 
-        return TreeEngine(rows, metric, n_jobs)
+    form, (count, columns) = metric.form, rows.values.shape
+    tree = partial(TreeEngine, metric=metric, n_jobs=n_jobs)
+    if form is None or (form == UNEQUAL and columns <= MOST_BITS):
+        from nearkin.engines.bits import BitsEngine, is_binary
+
+        if form is None or is_binary(rows.values):
+            return BitsEngine(rows, metric, n_jobs, tree)
+    has_screen = form.is_square or form.is_gap or form.is_product
+    if not has_screen or (columns <= TREE_COLUMNS and not form.is_product):
+        return tree(rows)
+    shape = survey.shape(rows, metric.stretch(columns))
+    if not form.is_product and _tree_wins(count, columns, shape, metric):
+        return tree(rows)
     from nearkin.engines.dense import DenseEngine
 
-    if force and force != "auto": return DenseEngine(rows, metric, n_jobs, max(1, count // int(force)))
-    cells = count // CELL_ROWS if shape.closeness < STRUCTURED else 1
+    # Wider rows gain from cells sooner: rounding a query is cheap beside screening a cell.
+    has_cells = shape.closeness < STRUCTURED * (2.5 if columns > WIDE_COLUMNS else 1)
+    cells = count // CELL_ROWS * (2 if shape.closeness < TIGHT else 1) if has_cells else 1
     return DenseEngine(rows, metric, n_jobs, max(1, cells))
 
 
-def _tree_wins(count: int, columns: int, dimension: float) -> bool:
-    return columns <= 32 and dimension < math.log2(count) / 2
+def _tree_wins(count: int, columns: int, shape: survey.Shape, metric: Metric) -> bool:
+    """Compare nanoseconds per query, by curves fitted to timings of both engines."""
+    if columns > WIDE_COLUMNS and (shape.closeness > TIGHT or shape.dimension > 4.5):
+        return False
+    # A box fits a Chebyshev ball best, and a Manhattan ball worst.
+    growth = 1.7 if metric.form and metric.form.is_max else 2.1 if metric.power == 1 else 1.85
+    tree = 17 * columns * growth ** min(shape.dimension, 40) * (count / 1e5) ** 0.35
+    dense = count * (0.25 + 0.0085 * columns) * (0.4 if shape.closeness < TIGHT else 1)
+    return bool(tree < dense + 2000)
 
 
 class _SmallEngine(PairwiseEngine):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.checks import is_sparse
 from nearkin.results import ABSENT, Neighbours, Ragged
 from nearkin.threads import pieces, run, thread_count
 
@@ -77,12 +78,12 @@ class Engine(ABC):
 
     def within(self, queries: NDArray[Any], radius: float, n_jobs: int | None) -> Ragged:
         """All rows at a distance of at most `radius` from each query."""
-        counts = np.zeros(len(queries), np.int64)
+        counts = np.zeros(queries.shape[0], np.int64)
         found: list[tuple[NDArray[Any], ...]] = []
 
         def collect(waiting: NDArray[np.int64], k: int) -> None:
             k = min(k, self.count)
-            for part in pieces(len(waiting), BATCH_CELLS // max(k, queries.shape[1])):
+            for part in pieces(len(waiting), BATCH_CELLS // max(k, 1 if is_sparse(queries) else queries.shape[1])):
                 asked = waiting[part]
                 distances, ids = self.nearest(queries[asked], k, n_jobs, radius)
                 complete = (ids[:, -1] == ABSENT) | (k == self.count)
@@ -92,8 +93,8 @@ class Engine(ABC):
                 if not complete.all():
                     collect(asked[~complete], k * K_GROWTH)
 
-        everyone = np.arange(len(queries))
-        is_pilot = everyone % max(1, len(queries) // PILOT_QUERIES) == 0
+        everyone = np.arange(len(counts))
+        is_pilot = everyone % max(1, len(counts) // PILOT_QUERIES) == 0
         collect(everyone[is_pilot], FIRST_K)
         if not is_pilot.all():
             collect(everyone[~is_pilot], int(1.5 * np.quantile(counts[is_pilot], 0.9)) + 4)

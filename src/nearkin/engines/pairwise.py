@@ -1,30 +1,42 @@
-"""The NumPy engine, for jobs that are over before a kernel could be loaded."""
+"""Engines that work on blocks of distances in NumPy, with no compiled kernel.
+
+They serve jobs that are over before a kernel could be loaded, and distances that only a Python
+function, or the user, can give.
+"""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.checks import is_sparse
 from nearkin.engines.contract import Engine, Rows
 from nearkin.metrics import Metric
-from nearkin.results import ABSENT, Neighbours
-from nearkin.threads import pieces
+from nearkin.results import Neighbours, Ragged, blank, first_k, in_order, joined
+from nearkin.threads import pieces, run, thread_count
 
 BLOCK_CELLS = 2**15  # of scratch space; small enough to stay in cache
 UNSCREENED_CELLS = 2**13  # below this, measuring every row is quicker than screening
+FUNCTION_CELLS = 2**19  # queries × rows, and rows × columns, for one call of a function
+
+
+def _kth(block: NDArray[Any], k: int) -> NDArray[Any]:
+    return np.partition(block, k - 1, axis=1)[:, k - 1 : k]
 
 
 class PairwiseEngine(Engine):
+    """For a metric with a form, on few rows."""
+
     name = "pairwise"
 
     def __init__(self, rows: Rows, metric: Metric, n_jobs: int | None) -> None:
         self.count = len(rows.values)
         self._rows, self._metric = rows.kept(n_jobs), metric
         self._wide = self._rows.wide()
+        self._stretch = metric.stretch(self._wide.shape[1])
         self._centre = self._wide.mean(axis=0)
-        centred = self._wide - self._centre
-        self._squares = np.einsum("ij,ij->i", centred, centred)
-        self._doubled = -2 * centred.T
+        self._centred = (self._wide - self._centre) * self._stretch
+        self._squares = np.einsum("ij,ij->i", self._centred, self._centred)
 
     def values(self) -> NDArray[Any]:
         return self._rows.values
@@ -40,24 +52,110 @@ class PairwiseEngine(Engine):
             for some in pieces(len(owners), BLOCK_CELLS // wide.shape[1]):
                 pairs = self._wide.take(numbers[some], 0), wide.take(owners[some], 0)
                 totals[some] = self._metric.totals(*pairs)
-            found = self._metric.report(totals)
-            firsts = np.searchsorted(owners, np.arange(len(wide)))
-            best = np.lexsort((found, owners.astype(np.uint16)))[firsts[:, None] + np.arange(k)]
-            distances[part], ids[part] = found[best], numbers[best]
-        if radius < np.inf:
-            ids[distances > radius] = ABSENT
-            distances[ids == ABSENT] = np.inf
+            found = in_order(len(wide), owners, self._metric.report(totals), numbers, radius)
+            distances[part], ids[part] = first_k(found, k)
         return distances, ids
 
     def _candidates(self, queries: NDArray[np.float64], k: int) -> NDArray[np.int64]:
-        """Flat positions in queries × rows: at least k for each query, its answer among them."""
-        if queries.size * self.count <= UNSCREENED_CELLS:
+        """Flat positions in queries × rows, each query's answer among them."""
+        form = self._metric.form
+        assert form is not None
+        if queries.size * self.count <= UNSCREENED_CELLS or not (form.is_square or form.is_gap):
             return np.arange(len(queries) * self.count)
-        centred = queries - self._centre
-        estimates = centred @ self._doubled  # the total, less the query's squared norm
-        estimates += self._squares
-        # In any order of summation, estimates and totals are each out by less than a quarter of it.
+        centred = (queries - self._centre) * self._stretch
         scale = np.einsum("ij,ij->i", centred, centred) + self._squares.max()
-        error = (queries.shape[1] + 16) * 2.0**-48 * scale + 1e-300
-        kth = np.partition(estimates, k - 1, axis=1)[:, k - 1]
-        return np.flatnonzero(estimates <= (kth + error)[:, None])
+        if form.is_square:
+            estimates = (-2 * centred) @ self._centred.T  # the total, less the query's own square
+            estimates += self._squares
+        else:
+            from scipy.spatial.distance import cdist
+
+            estimates = cdist(centred, self._centred, "chebyshev" if form.is_max else "cityblock")
+            scale = np.sqrt((scale + 1e-300) * queries.shape[1])
+        # In any order of summation, estimates and totals are each out by less than a quarter of it.
+        error = (queries.shape[1] + 16) * 2.0**-46 * scale + 1e-300
+        return np.flatnonzero(estimates <= _kth(estimates, k) + error[:, None])
+
+
+class FunctionEngine(Engine):
+    """For a metric that is a function of queries and rows. A NaN distance sorts last."""
+
+    name = "pairwise"
+
+    def __init__(self, values: Any, metric: Metric) -> None:
+        self.count, self._metric = values.shape[0], metric
+        self._values = values.astype(np.float64, **({} if is_sparse(values) else {"order": "C"}))
+
+    def values(self) -> Any:
+        return self._values
+
+    def nearest(self, queries: Any, k: int, n_jobs: int | None, radius: float = np.inf) -> Neighbours:
+        distances, ids = blank(queries.shape[0], k)
+        for part, found in self._lists(queries, k, radius, n_jobs):
+            distances[part], ids[part] = first_k(found, k)
+        return distances, ids
+
+    def within(self, queries: Any, radius: float, n_jobs: int | None) -> Ragged:
+        lists = [found for _, found in self._lists(queries, None, radius, n_jobs)]
+        return joined(lists or [(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64))])
+
+    def _lists(
+        self, queries: Any, k: int | None, radius: float, n_jobs: int | None
+    ) -> list[tuple[slice, Ragged]]:
+        lists: list[tuple[slice, Ragged]] = []
+
+        def answer(part: slice) -> None:
+            lists.append((part, self._select(queries[part], k, radius)))
+
+        work = queries.shape[0] * self.count * queries.shape[1] * 1e-9
+        threads = thread_count(n_jobs, work) if self._metric.frees_gil else 1
+        size = min(FUNCTION_CELLS // self.count, -(-queries.shape[0] // threads))
+        run(answer, pieces(queries.shape[0], size), threads)
+        return sorted(lists, key=lambda item: item[0].start)
+
+    def _select(self, queries: Any, k: int | None, radius: float) -> Ragged:
+        block = self._block(queries)
+        limit = radius if k is None else _kth(block, k)
+        wanted = (block <= limit) | np.isnan(limit)
+        owners, numbers = np.nonzero(wanted)
+        found = in_order(len(block), owners, block[wanted], numbers, radius)
+        return found if k is None else _at_most(found, k)
+
+    def _block(self, queries: Any) -> NDArray[np.float64]:
+        assert self._metric.function is not None
+        if is_sparse(queries):
+            return np.asarray(self._metric.function(queries.astype(np.float64), self._values))
+        queries = np.array(queries, np.float64, order="C")
+        chunks = pieces(self.count, FUNCTION_CELLS // queries.shape[1])
+        return np.hstack([self._metric.function(queries, self._values[part]) for part in chunks])
+
+
+class PrecomputedEngine(FunctionEngine):
+    """Each query is its own list of distances to the rows: dense, or sparse with zeros stored."""
+
+    def __init__(self, values: Any, metric: Metric) -> None:
+        self.count, self._metric, self._values = values.shape[0], metric, values.copy()
+
+    def _select(self, queries: Any, k: int | None, radius: float) -> Ragged:
+        if not is_sparse(queries):
+            return super()._select(queries, k, radius)
+        owners = np.repeat(np.arange(queries.shape[0]), np.diff(queries.indptr))
+        distances, numbers = queries.data.astype(np.float64), queries.indices.astype(np.int64)
+        found = in_order(queries.shape[0], owners, distances, numbers, radius)
+        return found if k is None else _at_most(found, k)
+
+    def _lists(
+        self, queries: Any, k: int | None, radius: float, n_jobs: int | None
+    ) -> list[tuple[slice, Ragged]]:
+        if not is_sparse(queries):
+            return super()._lists(queries, k, radius, n_jobs)
+        return [(slice(None), self._select(queries, k, radius))]
+
+    def _block(self, queries: Any) -> NDArray[np.float64]:
+        return np.asarray(queries, np.float64)
+
+
+def _at_most(found: Ragged, k: int) -> Ragged:
+    counts, distances, ids = found
+    kept = np.arange(len(ids)) - np.repeat(np.cumsum(counts) - counts, counts) < k
+    return np.minimum(counts, k), distances[kept], ids[kept]

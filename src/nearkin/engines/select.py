@@ -121,12 +121,12 @@ def spare(k: int) -> int:
 
 
 @routine
-def _tighten(collector: Collector, slot: int) -> int:
+def _tighten(collector: Collector, slot: int, leeway: int) -> int:
     """Shrink the reach, and drop the candidates beyond it. Returns how many are left."""
     lower, upper, places = collector.lower[slot], collector.upper[slot], collector.places[slot]
     count, k = collector.counts[slot], collector.k
     if count >= k:
-        narrow(collector, slot, threshold(upper, count, k, spare(k))[0])
+        narrow(collector, slot, threshold(upper, count, k, leeway)[0])
     reach, kept = collector.reach[slot], 0
     for at in range(count):
         bound = lower[at]
@@ -167,16 +167,16 @@ def _shorten(collector: Collector, slot: int, query: Any, final: bool) -> None:
     enough = k + 2 * spare(k) + 1
     count = collector.counts[slot]
     if not final or count > enough - k // 4:
-        count = _tighten(collector, slot)
+        count = _tighten(collector, slot, spare(k))
     is_crowded = count > room * 3 // 4 and room <= len(collector.numbers)
     before = collector.measured[0]
     if is_crowded or (final and count > enough):
         _measure(collector, slot, query, collector.reach[slot])  # the likeliest first
-        count = _tighten(collector, slot)
+        count = _tighten(collector, slot, 0)
     if final or (is_crowded and count > room // 2):
         _measure(collector, slot, query, np.inf)
         if count > enough and collector.measured[0] > before:
-            count = _tighten(collector, slot)
+            count = _tighten(collector, slot, spare(k))
         if not final and count > room // 2:
             count = _break_ties(collector, slot)
     collector.due[slot] = min(count + max(count >> 1, 1), room)

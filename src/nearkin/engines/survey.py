@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearkin.engines.contract import Rows
 
@@ -24,20 +25,20 @@ def copies(rows: Rows) -> float:
     size = min(count, 4 * math.isqrt(count) + 1)
     sample = rows.values[_scattered(count, size)]
     digests = np.sort(np.einsum("ij,j->i", sample, np.sqrt(np.arange(columns) + math.pi)))
-    pairs = (np.arange(len(digests)) - np.searchsorted(digests, digests)).sum()
+    pairs = (np.arange(len(digests)) - np.searchsorted(digests, digests))[digests == digests].sum()
     return float(1 + 2 * pairs * count / len(digests) ** 2)
 
 
 @functools.lru_cache(8)
-def _scattered(count: int, size: int) -> np.ndarray:
+def _scattered(count: int, size: int) -> NDArray[np.int64]:
     """Distinct row numbers, some of them close together, since copies often are."""
     return np.unique((np.arange(size) ** 2 * 0.6180339887498949 % 1 * count).astype(np.int64))
 
 
-def shape(rows: Rows) -> Shape:
+def shape(rows: Rows, stretch: NDArray[np.float64]) -> Shape:
     count = len(rows.values)
     sample = rows.wide(rows.sample(min(count, max(256, min(count // 128, 4096)))))
-    sample -= sample[0]
+    sample = (sample - sample[0]) * stretch
     sample *= 1 / max(sample.max(), -sample.min(), 1e-300)
     squares = np.einsum("ij,ij->i", sample, sample)
     # Not a matrix product: that would wake BLAS's threads, which then spin beside ours.

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 
-from nearkin.engines.jit.runtime import target
+from nearkin.engines.jit.runtime import features
 from nearkin.forms import SQUARES, Form
 
 
@@ -84,9 +84,8 @@ TILES = {
 
 
 def usable_tiles() -> list[Tile]:
-    """The tiles that Numba's target can run. An instruction that it lacks would abort LLVM."""
-    features = {flag[1:] for flag in target()[2].split(",") if flag.startswith("+")}
-    return [tile for tile in TILES.values() if tile.needs <= features]
+    """The tiles that Numba's target can run."""
+    return [tile for tile in TILES.values() if tile.needs <= features()]
 
 
 def best_tile() -> Tile:

@@ -6,7 +6,7 @@ checked when NUMBA_BOUNDSCHECK=1.
 
 A `Bundle` gathers arrays, numbers and other bundles behind one pointer, so that calling a kernel
 costs the same however much state it needs. Any other field is a *constant*, fixed when the kernel
-compiles: kernels can read its integer attributes and call its functions. Its `repr` identifies it.
+compiles: kernels can read its integers and inner constants, and call its functions. Its `repr` identifies it.
 """
 
 import array
@@ -133,7 +133,7 @@ def locate(context: Any, builder: Any, span: Any, index: Any, count: int = 1) ->
     """The address of `span[index]`, where `count` items are about to be used."""
     pointer, length, *inner = parts(builder, span)
     if index.type != I64:
-        index = builder.sext(index, I64)
+        index = builder.zext(index, I64)  # no index is negative
     if numba.config.BOUNDSCHECK:
         cgutils.do_boundscheck(context, builder, index, builder.sub(length, I64(count - 1)))
     return builder.gep(pointer, [functools.reduce(builder.mul, inner, index)], inbounds=True)
@@ -168,13 +168,15 @@ class _ConstantFields(AttributeTemplate):  # type: ignore[misc]
 
     def generic_resolve(self, kind: ConstantType, name: str) -> Any:
         value = getattr(kind.value, name)
-        return routine_type(value, True) if callable(value) else types.IntegerLiteral(int(value))
+        if callable(value):
+            return routine_type(value, True)
+        return types.IntegerLiteral(int(value)) if isinstance(value, int) else ConstantType(value)
 
 
 @lower_getattr_generic(ConstantType)
 def _constant_field(context: Any, builder: Any, kind: ConstantType, _: Any, name: str) -> Any:
     value = getattr(kind.value, name)
-    return context.get_dummy_value() if callable(value) else I64(int(value))
+    return I64(int(value)) if isinstance(value, int) else context.get_dummy_value()
 
 
 @lower_getattr_generic(BundleType)

@@ -43,6 +43,12 @@ def target() -> tuple[str, str, str]:
 
 
 @functools.cache
+def features() -> frozenset[str]:
+    """What that target can run. An instruction that it lacks would abort LLVM."""
+    return frozenset(flag[1:] for flag in target()[2].split(",") if flag.startswith("+"))
+
+
+@functools.cache
 def _source_digest() -> str:
     package = Path(__file__).parents[2]
     sources = sorted([*package.glob("*.py"), *package.glob("engines/**/*.py")])

@@ -20,6 +20,7 @@ from nearkin.engines.tree.walk import TOGETHER, find_homes, search
 from nearkin.metrics import Metric
 
 CACHED_BYTES = 2**18  # smaller trees stay in cache in whatever order queries come
+SORTED_QUERIES = 256  # fewer have too little in common
 HOMES = 2**13  # deeper cuts cost more to follow than the order that they give saves
 BATCH_SECONDS = 0.004
 
@@ -53,13 +54,13 @@ class TreeEngine(BatchedEngine):
         scratch = aligned((LEAF + PADDING + len(tree.levels) * FANOUT + TOGETHER,), np.float64)
         return search.bind(tree, collector, scratch, then=SEARCHER_ARGUMENTS), collector.targets
 
-    def _batch_size(self, k: int) -> int:
+    def _batch_size(self, k: int, threads: int) -> int:
         # Even a batch whose every query reads every row ends soon enough for Ctrl-C.
         worst = self._tree.leaves.size * 2e-10 if self._ruler.columns > 6 else 0
         return max(1, int(BATCH_SECONDS / (max(self._seconds, worst / 100) + k * 3e-8)))
 
     def _gains_from_sorting(self, queries: int) -> bool:
-        return self._tree.leaves.nbytes > CACHED_BYTES and queries > 256
+        return self._tree.leaves.nbytes > CACHED_BYTES and queries > SORTED_QUERIES
 
     def _homes(self, queries: NDArray[np.float64]) -> NDArray[np.uint16]:
         homes, finest = np.empty(len(queries), np.int64), max(1, self._tree.width // HOMES)

@@ -1,0 +1,58 @@
+"""Apply a metric's preparation to rows and queries, in front of another engine."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.checks import Limits, check_values
+from nearkin.engines.contract import Engine, Rows
+from nearkin.results import Neighbours, blank
+from nearkin.threads import pieces, run, thread_count
+
+CHUNK_CELLS = 2**15  # stays in cache
+QUERY_CELLS = 2**22  # prepared at a time
+
+
+class PreparedEngine(Engine):
+    def __init__(
+        self,
+        rows: Rows,
+        prepare: Callable[[NDArray[Any]], NDArray[Any]],
+        n_jobs: int | None,
+        build: Callable[[Rows], Engine],
+    ) -> None:
+        self.count, self._prepare = len(rows.values), prepare
+        self._values = rows.kept(n_jobs).values
+        self._inner = build(Rows(self._prepared(self._values, "rows", n_jobs), owned=True))
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self._inner.name
+
+    def values(self) -> NDArray[Any]:
+        return self._values
+
+    def nearest(
+        self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf
+    ) -> Neighbours:
+        if 0 < queries.size <= QUERY_CELLS:
+            return self._inner.nearest(self._prepared(queries, "queries", n_jobs), k, n_jobs, radius)
+        distances, ids = blank(len(queries), k)
+        for part in pieces(len(queries), QUERY_CELLS // queries.shape[1]):
+            prepared = self._prepared(queries[part], "queries", n_jobs)
+            distances[part], ids[part] = self._inner.nearest(prepared, k, n_jobs, radius)
+        return distances, ids
+
+    def _prepared(self, values: NDArray[Any], what: str, n_jobs: int | None) -> NDArray[Any]:
+        rows, chunks = Rows(values), pieces(len(values), CHUNK_CELLS // values.shape[1])
+        first = self._prepare(rows.wide(chunks[0]))
+        prepared = np.empty((len(values), first.shape[1]))
+        prepared[chunks[0]] = first
+        run(
+            lambda part: np.copyto(prepared[part], self._prepare(rows.wide(part))),
+            chunks[1:],
+            thread_count(n_jobs, values.size * 1e-8),
+        )
+        return check_values(prepared, f"{what}, as the metric transforms them", Limits(), n_jobs)

@@ -33,7 +33,7 @@ def _workers(queries):
     return THREADS if len(queries) > 1 else 1
 
 
-def _faiss(kind, rows):
+def faiss_search(kind, rows):
     index = kind(rows.shape[1])
     index.add(rows)
     return lambda queries, k: index.search(queries, k)[1]
@@ -61,7 +61,7 @@ def _napf(leaf, rows):
 
 def peers(metric):
     found = [
-        Peer("FAISS", partial(_faiss, faiss.IndexFlatIP if metric == "cosine" else faiss.IndexFlatL2)),
+        Peer("FAISS", partial(faiss_search, faiss.IndexFlatIP if metric == "cosine" else faiss.IndexFlatL2)),
         Peer("scikit-learn", partial(_scikit, sklearn.neighbors, "brute")),
         Peer("scikit-learn", partial(_scikit, sklearn.neighbors, "kd_tree"), True, np.float64),
         Peer("SciPy", partial(_scipy, 24), True, np.float64),

@@ -33,9 +33,12 @@ def both(name, **parameters):
 
 
 def expected_failures(estimator):
-    if not isinstance(estimator, KNeighborsClassifier | KNeighborsRegressor):
+    if isinstance(estimator, nearkin.RadiusNeighborsClassifier):
+        reason = "the check asks about points with no row within the default radius"
+    elif isinstance(estimator, KNeighborsClassifier | KNeighborsRegressor):
+        reason = "a weight multiplies a vote, where a repeated row would also crowd out others"
+    else:
         return {}
-    reason = "a weight multiplies a row's vote; a repeated row would also crowd out other neighbours"
     return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
 
 
@@ -95,6 +98,12 @@ class TestKnownVotes:
         model = KNeighborsRegressor(1, weights="distance").fit(column(0, 1, 5), [9, 2, 3], [0, 1, 1])
         assert model.predict([[0]]) == [2.0]
         assert_array_equal(model.predict(None), [2, 3, 2])
+
+    def test_weights_within_a_radius_equal_repeated_rows(self):
+        X, y, copies = column(0, 1, 2, 3), np.array(list("abab")), [0, 3, 2, 1]
+        weighted = nearkin.RadiusNeighborsClassifier(2).fit(X, y, copies)
+        repeated = sklearn.neighbors.RadiusNeighborsClassifier(2).fit(X.repeat(copies, 0), y.repeat(copies))
+        assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X))
 
     def test_balanced_classes(self):
         model = KNeighborsClassifier(3, class_weight="balanced")

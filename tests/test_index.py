@@ -194,7 +194,7 @@ def test_precomputed_distances_dense_and_sparse():
     rows, queries = normal(40, 3).round(), normal(6, 3).round()
     among, expected = all_distances(rows, rows), all_distances(rows, queries)
     assert_exact(Index(among, "precomputed").search(expected, 9), expected)
-    graph = scipy.sparse.coo_array((among[among < 3], np.nonzero(among < 3)))
+    graph = scipy.sparse.coo_array((among[among < 4], np.nonzero(among < 4)))
     assert_array_equal(Index(graph, "precomputed").search(None, 2), Index(rows).search(None, 2))
     with pytest.raises(ValueError, match=r"39 neighbours are wanted, but row \d+ .* holds only"):
         Index(graph, "precomputed").search(None, 39)

@@ -21,7 +21,7 @@ from nearkin.engines import choice
 from nearkin.engines.contract import BATCH_CELLS
 from nearkin.forms import UNDEFINED
 from nearkin.metrics import find_metric, first_limits
-from nearkin.results import ABSENT, Neighbours, Ragged, blank, joined, split, without_self
+from nearkin.results import ABSENT, Neighbours, Ragged, blank, joined, only, split, without_self
 from nearkin.threads import pieces
 
 _UNDEFINED_DISTANCE = math.sqrt(UNDEFINED)
@@ -135,10 +135,8 @@ class Index:
         if queries is not None:
             parts = self._parts(check_queries(queries, self._columns, self._limits, self.n_jobs))
             return joined([self._engine.within(part, radius, self.n_jobs) for part in parts])
-        counts, distances, ids = self._engine.within(self._rows(), radius, self.n_jobs)
-        owners = np.repeat(np.arange(self._count), counts)
-        others = ids != owners
-        return counts - np.bincount(owners[~others], None, len(counts)), distances[others], ids[others]
+        found = self._engine.within(self._rows(), radius, self.n_jobs)
+        return only(found, found[2] != np.repeat(np.arange(self._count), found[0]))
 
     def _search_own(self, k: int) -> Neighbours:
         values, (distances, ids) = self._rows(), blank(self._count, k)

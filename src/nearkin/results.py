@@ -44,6 +44,13 @@ def first_k(found: Ragged, k: int) -> Neighbours:
     return np.append(distances, np.inf)[places], np.append(ids, ABSENT)[places]
 
 
+def only(found: Ragged, kept: NDArray[np.bool_]) -> Ragged:
+    """The lists without the neighbours where `kept` is false."""
+    counts, distances, ids = found
+    losers = np.searchsorted(np.cumsum(counts), np.flatnonzero(~kept), "right")
+    return counts - np.bincount(losers, minlength=len(counts)), distances[kept], ids[kept]
+
+
 def split(counts: NDArray[np.int64], values: NDArray[Any]) -> NDArray[Any]:
     """An array that holds each query's part of `values`."""
     ends = np.cumsum(counts)

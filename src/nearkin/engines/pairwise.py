@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from nearkin.checks import is_sparse
 from nearkin.engines.contract import Engine, Rows
 from nearkin.metrics import Metric
-from nearkin.results import Neighbours, Ragged, blank, first_k, in_order, joined
+from nearkin.results import Neighbours, Ragged, blank, first_k, in_order, joined, only
 from nearkin.threads import pieces, run, thread_count
 
 BLOCK_CELLS = 2**15  # of scratch space; small enough to stay in cache
@@ -156,6 +156,5 @@ class PrecomputedEngine(FunctionEngine):
 
 
 def _at_most(found: Ragged, k: int) -> Ragged:
-    counts, distances, ids = found
-    kept = np.arange(len(ids)) - np.repeat(np.cumsum(counts) - counts, counts) < k
-    return np.minimum(counts, k), distances[kept], ids[kept]
+    counts = found[0]
+    return only(found, np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts) < k)

@@ -1,21 +1,20 @@
 """Fitting and searching, shared by all the estimators."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 import sklearn
+from numpy.typing import NDArray
 from sklearn.metrics import DistanceMetric
 from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nearkin.checks import check_k, check_n_jobs, check_rows
+from nearkin.checks import check_k, check_n_jobs, check_rows, is_sparse
 from nearkin.index import Index
 from nearkin.metrics import first_limits
-from nearkin.results import Ragged, split
+from nearkin.results import Ragged, only, split, without_self
 
 PLAIN_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
@@ -29,6 +28,7 @@ class Indexed:
     """Holds the `Index` of the training rows."""
 
     _index: Index
+    n_features_in_: int
     metric: Any
     p: Any
     metric_params: Any
@@ -52,12 +52,14 @@ class Indexed:
             X = X._fit_X
         vars(self).pop("_index", None)  # a refit that fails must not leave old rows with new labels
         rows = self._table(X, reset=True)
-        metric, parameters = self._effective_metric()
-        given = {name: value for name, value in parameters.items() if value is not None}
-        index = Index(rows, metric, n_jobs=self.n_jobs, metric_params=given)
-        self.effective_metric_, self.effective_metric_params_ = metric, parameters
+        self.effective_metric_, self.effective_metric_params_ = self._effective_metric()
+        index = self._new_index(rows)
         self.n_samples_fit_ = len(index)
         return index
+
+    def _new_index(self, rows: Any) -> Index:
+        given = {key: value for key, value in self.effective_metric_params_.items() if value is not None}
+        return Index(rows, self.effective_metric_, n_jobs=self.n_jobs, metric_params=given)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_index")
@@ -79,25 +81,13 @@ class Indexed:
     def _table(self, X: Any, reset: bool) -> Any:
         """X as an array or sparse matrix, with its columns checked. `Index` checks the values."""
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub"
-        if is_plain and not reset and X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):  # type: ignore[attr-defined]
+        if is_plain and not reset and X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
             return X
-        with self._naming_the_cell(X):
-            return validate_data(
-                self,
-                X,
-                reset=reset,
-                skip_check_array=bool(is_plain),
-                accept_sparse=True,
-                ensure_all_finite=False,
-            )
-
-    @contextmanager
-    def _naming_the_cell(self, X: Any) -> Iterator[None]:
-        """scikit-learn says what it could not convert, but not where."""
+        options = {"accept_sparse": True, "ensure_all_finite": False}
         try:
-            yield
+            return validate_data(self, X, reset=reset, skip_check_array=bool(is_plain), **options)
         except ValueError as error:
-            if "convert" in str(error) or "strings" in str(error):
+            if "convert" in str(error) or "strings" in str(error):  # it does not say in which cell
                 check_rows(X, first_limits(self.metric), None)
             raise
 
@@ -122,17 +112,40 @@ class ByCount(Indexed):
         With `X=None`, those of each training row, itself left out.
         """
         index, queries = self._searchable(X)
-        k = self.n_neighbors if n_neighbors is None else n_neighbors
-        try:
-            check_k(k, len(index), own_left_out=X is None)
-        except ValueError as error:
-            raise ValueError(f"{error} (n_neighbors = {k}, n_samples = {len(index)})") from None
+        k = _checked(self.n_neighbors if n_neighbors is None else n_neighbors, index, X is None)
         distances, ids = index.search(queries, k)
         return (distances, ids) if return_distance else ids
 
+    def _admit(self, index: Index, may_vote: NDArray[np.bool_] | None) -> None:
+        """Rows that may not vote must not take a neighbour's place, so the rest get an index."""
+        self._electorate = None
+        if may_vote is not None:
+            numbers, rows = np.flatnonzero(may_vote), index._rows()
+            rows = rows[numbers][:, numbers] if self.metric == "precomputed" else rows[numbers]
+            self._electorate = numbers, self._new_index(rows)
+
     def _voters(self, X: Any) -> tuple[Ragged, int | None]:
-        distances, ids = self.kneighbors(X)
-        return (np.full(len(ids), ids.shape[1]), distances.ravel(), ids.ravel()), ids.shape[1]
+        _, queries = self._searchable(X)
+        numbers, index = self._electorate or (None, self._index)
+        k = _checked(self.n_neighbors, index, X is None)
+        if numbers is None:
+            distances, ids = index.search(queries, k)
+        else:
+            queries, index.n_jobs = self._fit_X if X is None else queries, self._index.n_jobs
+            if self.metric == "precomputed":
+                queries = (queries.tocsr() if is_sparse(queries) else queries)[:, numbers]
+            distances, ids = index.search(queries, k + (X is None))
+            ids = numbers[ids]
+            if X is None:
+                distances, ids = without_self((distances, ids), np.arange(len(ids)))
+        return (np.full(len(ids), k), distances.ravel(), ids.ravel()), k
+
+
+def _checked(k: Any, index: Index, own_left_out: bool) -> int:
+    try:
+        return check_k(k, len(index), own_left_out=own_left_out)
+    except ValueError as error:  # scikit-learn's tools look for these names
+        raise ValueError(f"{error} (n_neighbors = {k}, n_samples = {len(index)})") from None
 
 
 class ByRadius(Indexed):
@@ -191,10 +204,12 @@ class ByRadius(Indexed):
         count = len(index) if X is None else queries.shape[0]
         if radii.shape != (count,):
             raise ValueError(f"radius has shape {radii.shape}, but there are {count} queries.")
-        counts, distances, ids = index._within(queries, radii.max())
-        owners = np.repeat(np.arange(count), counts)
-        near = distances <= radii[owners]
-        return np.bincount(owners[near], minlength=count), distances[near], ids[near]
+        found = index._within(queries, radii.max())
+        return only(found, found[1] <= np.repeat(radii, found[0]))
+
+    def _admit(self, index: Index, may_vote: NDArray[np.bool_] | None) -> None:
+        self._may_vote = may_vote
 
     def _voters(self, X: Any) -> tuple[Ragged, int | None]:
-        return self._within(X, self.radius), None
+        found = self._within(X, self.radius)
+        return found if self._may_vote is None else only(found, self._may_vote[found[2]]), None

@@ -13,16 +13,19 @@ from nearkin.estimators.base import ByCount, ByRadius, Indexed, constraints
 from nearkin.estimators.targets import check_targets, class_weights, encode_labels, row_weights
 from nearkin.voting import Ballot, cast_votes
 
-VOTING_RULES = {
-    "class_weight": [StrOptions({"balanced"}), dict, None],
-    "ties": [StrOptions({"first", "nearest"})],
-}
+TIES = [StrOptions({"first", "nearest"})]
 
 
 class _Voting(Indexed):
     weights: Any
     _voters: Any
+    _admit: Any
     _row_weights: list[NDArray[np.float64] | None]  # for each output of a classifier
+
+    def _fit_weights(self, index: Index, sample_weight: Any) -> NDArray[np.float64] | None:
+        weights = row_weights(sample_weight, len(index))
+        self._admit(index, None if weights is None or weights.all() else weights > 0)
+        return weights
 
     def _ballots(self, X: Any) -> Iterator[Ballot]:
         found, k = self._voters(X)
@@ -33,7 +36,7 @@ class _Voting(Indexed):
                 raise ValueError(
                     "All neighbors of some sample is getting zero weights. Please modify 'weights' "
                     "to avoid this case if you are using a user-defined function. The first is "
-                    f"query {silent.argmax()}. Rows get no vote either if their sample or class "
+                    f"query {silent.argmax()}. Rows get no vote either if their class's "
                     "weight is zero, or if they share no known column with the query."
                 )
             yield ballot
@@ -44,7 +47,7 @@ class _Regressor(_Voting):
         """Index the rows of X and keep their targets. `sample_weight` multiplies a row's vote."""
         index = self._fit_rows(X)
         self._y = check_targets(y, len(index), np.float64, type(self).__name__)
-        self._row_weights = [row_weights(sample_weight, len(index))]
+        self._row_weights = [self._fit_weights(index, sample_weight)]
         self._index = index
         return self
 
@@ -59,7 +62,7 @@ class _Regressor(_Voting):
 
 
 class _Classifier(_Voting):
-    class_weight: Any
+    class_weight: Any = None
     ties: str
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -68,7 +71,7 @@ class _Classifier(_Voting):
         classes, codes = encode_labels(check_targets(y, len(index), None, type(self).__name__))
         self.outputs_2d_ = len(classes) > 1
         self.classes_, self._y = (classes, codes) if self.outputs_2d_ else (classes[0], codes[:, 0])
-        by_row = row_weights(sample_weight, len(index))
+        by_row = self._fit_weights(index, sample_weight)
         self._row_weights = [class_weights(self.class_weight, *own, by_row) for own in self._outputs()]
         self._fit_outliers()
         self._index = index
@@ -134,7 +137,7 @@ class KNeighborsClassifier(_Classifier, ByCount, neighbors.KNeighborsClassifier)
         the nearest row, so that the names of classes do not matter.
     """
 
-    _parameter_constraints = constraints(neighbors.KNeighborsClassifier, **VOTING_RULES)
+    _parameter_constraints = constraints(neighbors.KNeighborsClassifier, ties=TIES, class_weight=[StrOptions({"balanced"}), dict, None])
 
     def __init__(
         self,
@@ -158,11 +161,11 @@ class KNeighborsClassifier(_Classifier, ByCount, neighbors.KNeighborsClassifier)
 class RadiusNeighborsClassifier(_Classifier, ByRadius, neighbors.RadiusNeighborsClassifier):  # type: ignore[misc]
     """A vote of the rows within a radius.
 
-    Takes the parameters of `sklearn.neighbors.RadiusNeighborsClassifier`, and `class_weight` and
-    `ties` as `KNeighborsClassifier` does.
+    Takes the parameters of `sklearn.neighbors.RadiusNeighborsClassifier`, and `ties` as
+    `KNeighborsClassifier` does.
     """
 
-    _parameter_constraints = constraints(neighbors.RadiusNeighborsClassifier, **VOTING_RULES)
+    _parameter_constraints = constraints(neighbors.RadiusNeighborsClassifier, ties=TIES)
 
     def __init__(
         self,
@@ -176,12 +179,11 @@ class RadiusNeighborsClassifier(_Classifier, ByRadius, neighbors.RadiusNeighbors
         outlier_label: Any = None,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        class_weight: Any = None,
         ties: str = "first",
     ) -> None:
         hints = {"algorithm": algorithm, "leaf_size": leaf_size, "n_jobs": n_jobs}
         super().__init__(radius, weights=weights, p=p, metric=metric, metric_params=metric_params, **hints)
-        self.outlier_label, self.class_weight, self.ties = outlier_label, class_weight, ties
+        self.outlier_label, self.ties = outlier_label, ties
 
     def _fit_outliers(self) -> None:
         given, outputs = self.outlier_label, self._outputs()

@@ -1,0 +1,71 @@
+"""Start-up time, memory and Ctrl-C, each measured in a fresh process. Needs Linux."""
+
+import os
+import subprocess
+import sys
+import tempfile
+
+ROWS = """
+import os, re, signal, threading, time
+import numpy as np
+rows = np.random.default_rng(0).{make}
+"""
+START = """
+start = time.perf_counter()
+import nearkin
+nearkin.Index(rows).search(rows[:1000])
+print(f"{time.perf_counter() - start:.1f} s")
+"""
+MEMORY = """
+import nearkin
+def status(name):
+    return 1024 * int(re.search(name + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
+nearkin.Index(rows[:20_000]).search(rows[:100])
+open("/proc/self/clear_refs", "w").write("5")  # resets the peak
+before = status("VmRSS")
+found = nearkin.Index(rows).search(rows[:2000])
+print(f"{(status('VmHWM') - before) / rows.nbytes:.2f} × the rows' {rows.nbytes / 1e6:,.0f} MB")
+"""
+INTERRUPT = """
+import nearkin
+index = nearkin.Index(rows)
+index.search(rows[:100])
+threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+start = time.perf_counter()
+try:
+    index.search(rows)
+except KeyboardInterrupt:
+    print(f"{time.perf_counter() - start - 1:.2f} s")
+"""
+
+
+def python(code, make, **environment):
+    command = [sys.executable, "-c", ROWS.format(make=make) + code]
+    return subprocess.check_output(command, env=os.environ | environment, text=True).strip()
+
+
+def figures():
+    for engine, columns in (("tree", 3), ("dense", 128)):
+        with tempfile.TemporaryDirectory() as cache:
+            for which in ("First process ever", "Later process"):
+                seconds = python(START, f"random((100_000, {columns}), 'f4')", NUMBA_CACHE_DIR=cache)
+                yield f"{which}: import, build and search, {engine} engine", seconds
+    for count, columns, dtype in (
+        (10_000_000, 3, "f4"),
+        (10_000_000, 3, "f8"),
+        (10_000_000, 16, "f4"),
+        (1_000_000, 128, "f4"),
+        (500_000, 784, "u1"),
+    ):
+        shape = (count, columns)
+        make = f"integers(256, size={shape}, dtype='u1')" if dtype == "u1" else f"standard_normal({shape}, '{dtype}')"
+        yield f"Peak extra memory, {count:,} × {columns} `{dtype}`", python(MEMORY, make)
+    yield "Ctrl-C takes effect, 1,000,000 × 256", python(INTERRUPT, "random((1_000_000, 256), 'f4')")
+
+
+def table():
+    lines = ["| Measure | Figure |", "|---|--:|"]
+    for name, figure in figures():
+        lines.append(f"| {name} | {figure} |")
+        print(lines[-1], flush=True)
+    return "\n".join(lines)

@@ -35,7 +35,9 @@ def small(seed):
     random = np.random.default_rng(seed)
     for count, columns in ((150, 4), (500, 2), (500, 30), (800, 200)):
         rows, labels = random.normal(size=(2 * count, columns)), random.integers(3, size=count)
-        yield race("classifier", "KNeighborsClassifier", rows[:count], labels, rows[count:][: count // 2])
+        yield race(
+            "classifier", "KNeighborsClassifier", rows[:count], labels, rows[count:][: count // 2]
+        )
     for count, columns in ((300, 8), (100_000, 8), (20_000, 100)):
         rows, labels = random.normal(size=(count + 1, columns)), random.integers(3, size=count)
         yield race("one predict", "KNeighborsClassifier", rows[1:], labels, rows[:1], fitted=True)
@@ -53,8 +55,12 @@ def diamonds(seed):
     table, asked = inputs.found("", lambda: real.table("ggplot2", "diamonds"), 15_000).make(seed)
     price = 3
     rows, queries = real.standardise(np.delete(table, price, 1), np.delete(asked, price, 1))
-    score = nearkin.KNeighborsRegressor(5).fit(rows, table[:, price]).score(queries, asked[:, price])
-    yield race(f"diamond prices: R² {score:.3f}", "KNeighborsRegressor", rows, table[:, price], queries)
+    score = (
+        nearkin.KNeighborsRegressor(5).fit(rows, table[:, price]).score(queries, asked[:, price])
+    )
+    yield race(
+        f"diamond prices: R² {score:.3f}", "KNeighborsRegressor", rows, table[:, price], queries
+    )
 
 
 ESTIMATORS = [small, fashion, diamonds]

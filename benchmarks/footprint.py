@@ -48,7 +48,9 @@ def figures():
     for engine, columns in (("tree", 3), ("dense", 128)):
         with tempfile.TemporaryDirectory() as cache:
             for which in ("First process ever", "Later process"):
-                seconds = python(START, f"random((100_000, {columns}), 'f4')", NUMBA_CACHE_DIR=cache)
+                seconds = python(
+                    START, f"random((100_000, {columns}), 'f4')", NUMBA_CACHE_DIR=cache
+                )
                 yield f"{which}: import, build and search, {engine} engine", seconds
     for count, columns, dtype in (
         (10_000_000, 3, "f4"),
@@ -58,9 +60,16 @@ def figures():
         (500_000, 784, "u1"),
     ):
         shape = (count, columns)
-        make = f"integers(256, size={shape}, dtype='u1')" if dtype == "u1" else f"standard_normal({shape}, '{dtype}')"
+        make = (
+            f"integers(256, size={shape}, dtype='u1')"
+            if dtype == "u1"
+            else f"standard_normal({shape}, '{dtype}')"
+        )
         yield f"Peak extra memory, {count:,} × {columns} `{dtype}`", python(MEMORY, make)
-    yield "Ctrl-C takes effect, 1,000,000 × 256", python(INTERRUPT, "random((1_000_000, 256), 'f4')")
+    yield (
+        "Ctrl-C takes effect, 1,000,000 × 256",
+        python(INTERRUPT, "random((1_000_000, 256), 'f4')"),
+    )
 
 
 def table():

@@ -43,7 +43,9 @@ def low_rank(random, count, columns):
 
 
 def one_hot(random, count, columns):
-    return np.eye(5, dtype=np.float32)[random.integers(5, size=(count, columns // 5))].reshape(count, -1)
+    return np.eye(5, dtype=np.float32)[random.integers(5, size=(count, columns // 5))].reshape(
+        count, -1
+    )
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,9 @@ SEARCH = [
     made(low_rank, 100_000, 100, 3_000),
     made(one_hot, 50_000, 60, 3_000),
     found("Fashion-MNIST", images(np.uint8), 2_000, trees=False),
-    found("Fashion-MNIST", images(np.float32), 2_000, trees=False, scaled=True, **ALL_K, singly=True),
+    found(
+        "Fashion-MNIST", images(np.float32), 2_000, trees=False, scaled=True, **ALL_K, singly=True
+    ),
     found("MiniLM embeddings", real.embeddings, 3_000, trees=False, **ALL_K, singly=True),
     found("MiniLM embeddings", real.embeddings, 3_000, trees=False, metric="cosine", singly=True),
     found("letters", real.letters, 4_000, **ALL_K),

@@ -33,7 +33,9 @@ def against(label, rows, queries, k, ours, rivals, engine=""):
 def nearest(label, rows, queries, rivals, oracle, k=10, **options):
     index = nearkin.Index(rows, **options)
     expected = np.sort(oracle(queries[:CHECKED], rows))[:, :k]
-    np.testing.assert_allclose(index.search(queries, k)[0][:CHECKED], expected, rtol=1e-9, atol=1e-12)
+    np.testing.assert_allclose(
+        index.search(queries, k)[0][:CHECKED], expected, rtol=1e-9, atol=1e-12
+    )
     ours = lambda: nearkin.Index(rows, **options).search(queries, k)  # noqa: E731
     return against(label, rows, queries.shape[0], k, ours, rivals, index.engine)
 
@@ -66,10 +68,15 @@ def minkowski(seed):
             rivals = {"FAISS": lambda f=flat, r=rows, q=queries: faiss_search(f, r)(q, 10)}
             if rows.shape[1] < 8:
                 tree = partial(scipy.spatial.cKDTree, rows, balanced_tree=False)
-                rivals = {"SciPy": lambda t=tree, q=queries, p=p: t().query(q, 10, p=p, workers=THREADS)}
+                rivals = {
+                    "SciPy": lambda t=tree, q=queries, p=p: t().query(q, 10, p=p, workers=THREADS)
+                }
             elif p not in kinds:
                 rivals["scikit-learn"] = scikit(rows, queries, p=p, algorithm="brute")
-            label, oracle = f"{case.name}, {names.get(p, f'p={p}')}", partial(cdist, metric="minkowski", p=p)
+            label, oracle = (
+                f"{case.name}, {names.get(p, f'p={p}')}",
+                partial(cdist, metric="minkowski", p=p),
+            )
             yield nearest(label, rows, queries, rivals, oracle, metric="minkowski", p=p)
 
 
@@ -77,14 +84,19 @@ def products(seed):
     rows, queries = inputs.found("", real.embeddings, 2_000).make(seed)
     rivals = {"FAISS": lambda: faiss_search(faiss.IndexFlatIP, rows)(queries, 10)}
     oracle = lambda a, b: -a.astype(float) @ b.T.astype(float)  # noqa: E731
-    yield nearest("MiniLM embeddings, inner product", rows, queries, rivals, oracle, metric="inner_product")
+    yield nearest(
+        "MiniLM embeddings, inner product", rows, queries, rivals, oracle, metric="inner_product"
+    )
 
 
 def gaps(seed):
     random = np.random.default_rng(seed)
     both = np.where(random.random((21_000, 30)) < 0.1, np.nan, random.normal(size=(21_000, 30)))
     rows, queries, metric = both[1000:], both[:1000], {"metric": "nan_euclidean"}
-    rivals, oracle = {"scikit-learn": scikit(rows, queries, **metric)}, partial(pairwise_distances, **metric)
+    rivals, oracle = (
+        {"scikit-learn": scikit(rows, queries, **metric)},
+        partial(pairwise_distances, **metric),
+    )
     yield nearest("a tenth missing, nan_euclidean", rows, queries, rivals, oracle, **metric)
 
 
@@ -111,7 +123,14 @@ def booleans(seed):
         packed, asked = np.packbits(rows, axis=1), np.packbits(queries, axis=1)
         index = lambda width: faiss.IndexBinaryFlat(8 * width)  # noqa: E731
         rivals = {"FAISS": lambda i=index, r=packed, q=asked: faiss_search(i, r)(q, 10)}
-        yield nearest("random bits, Hamming", rows, queries, rivals, partial(cdist, metric="hamming"), metric="hamming")
+        yield nearest(
+            "random bits, Hamming",
+            rows,
+            queries,
+            rivals,
+            partial(cdist, metric="hamming"),
+            metric="hamming",
+        )
 
 
 def radius(seed):
@@ -150,7 +169,10 @@ def radius(seed):
 
 
 def graphs(seed):
-    for case in (inputs.made(inputs.uniform, 200_000, 3, 0), inputs.made(inputs.gaussian, 20_000, 64, 0)):
+    for case in (
+        inputs.made(inputs.uniform, 200_000, 3, 0),
+        inputs.made(inputs.gaussian, 20_000, 64, 0),
+    ):
         rows, _ = case.make(seed)
         expected = np.sort(cdist(rows[:CHECKED], rows))[:, 1:11]
         graph = nearkin.kneighbors_graph(rows, 10, mode="distance")
@@ -161,7 +183,15 @@ def graphs(seed):
             for at, peer in enumerate(field)
         }
         ours = partial(nearkin.kneighbors_graph, rows, 10, mode="distance")
-        yield against(f"{case.name}, graph of all rows", rows, len(rows), 10, ours, rivals, nearkin.Index(rows).engine)
+        yield against(
+            f"{case.name}, graph of all rows",
+            rows,
+            len(rows),
+            10,
+            ours,
+            rivals,
+            nearkin.Index(rows).engine,
+        )
 
 
 METRICS = [minkowski, products, gaps, text, places, booleans, radius, graphs]

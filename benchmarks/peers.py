@@ -61,7 +61,10 @@ def _napf(leaf, rows):
 
 def peers(metric):
     found = [
-        Peer("FAISS", partial(faiss_search, faiss.IndexFlatIP if metric == "cosine" else faiss.IndexFlatL2)),
+        Peer(
+            "FAISS",
+            partial(faiss_search, faiss.IndexFlatIP if metric == "cosine" else faiss.IndexFlatL2),
+        ),
         Peer("scikit-learn", partial(_scikit, sklearn.neighbors, "brute")),
         Peer("scikit-learn", partial(_scikit, sklearn.neighbors, "kd_tree"), True, np.float64),
         Peer("SciPy", partial(_scipy, 24), True, np.float64),

@@ -75,7 +75,9 @@ class Contestant:
 
     def __init__(self, peer, rows, queries, metric):
         prepare = unit if metric == "cosine" else np.asarray
-        self.rows, self.queries = (np.ascontiguousarray(prepare(a), peer.dtype) for a in (rows, queries))
+        self.rows, self.queries = (
+            np.ascontiguousarray(prepare(a), peer.dtype) for a in (rows, queries)
+        )
         self.peer, start = peer, time.perf_counter()
         self.search = peer.build(self.rows)
         self.build_seconds = (time.perf_counter() - start) / 2  # a first build is often a slow one
@@ -123,7 +125,17 @@ def race(case, seed):
     for k in case.ks:
         check(index, rows, queries, k)
         seconds = best_time(lambda k=k: nearkin.Index(rows, case.metric).search(queries, k))
-        yield Result(label, rows.shape, len(queries), k, index.engine, seconds, *fastest(contestants, k))
+        yield Result(
+            label, rows.shape, len(queries), k, index.engine, seconds, *fastest(contestants, k)
+        )
     if case.singly:
         best = min((contestant.singly(10), contestant.peer.name) for contestant in contestants)
-        yield Result(label, rows.shape, 1, 10, index.engine, one_by_one(index.search, queries, 10), *best[::-1])
+        yield Result(
+            label,
+            rows.shape,
+            1,
+            10,
+            index.engine,
+            one_by_one(index.search, queries, 10),
+            *best[::-1],
+        )

@@ -33,7 +33,9 @@ def restart():
         if not home.exists():
             venv.create(home, with_pip=True)
         subprocess.run([python, "-m", "pip", "install", "-q", "-e", f"{ROOT}[bench]"], check=True)
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
+    environment = {
+        key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")
+    }
     if "avx512f" in cpu_info():  # the OpenBLAS in FAISS's wheel does not know every such CPU
         environment["OPENBLAS_CORETYPE"] = "SkylakeX"
     return subprocess.run([python, *sys.argv], env=environment | {READY: "1"}).returncode
@@ -51,10 +53,14 @@ def machine():
     from nearkin.engines.jit.runtime import target
 
     name = next(iter(re.findall(r"model name\s*: (.*)", cpu_info())), platform.processor())
-    installed = {found.name.replace("_", "-"): found.version for found in importlib.metadata.distributions()}
+    installed = {
+        found.name.replace("_", "-"): found.version for found in importlib.metadata.distributions()
+    }
     names = [name.replace("_", "-") for name in PACKAGES.split()]
     versions = ", ".join(f"{name} {installed[name]}" for name in names if name in installed)
-    kernels = sorted({lib["architecture"] for lib in threadpoolctl.threadpool_info() if "architecture" in lib})
+    kernels = sorted(
+        {lib["architecture"] for lib in threadpoolctl.threadpool_info() if "architecture" in lib}
+    )
     return (
         f"{name} ({target()[1]}), {THREADS} threads, tile `{best_tile().name}`, "
         f"OpenBLAS kernels {' and '.join(kernels)}; {versions}."
@@ -69,8 +75,19 @@ def duration(seconds):
 def line(result):
     size = " × ".join(f"{n:,}" for n in result.shape)
     ratio = f"{result.ratio:.1f}" if result.ratio >= 2 else f"**{result.ratio:.2f}**"
-    cells = result.label, size, f"{result.queries:,}", result.k, result.engine, duration(result.seconds)
-    return "| " + " | ".join(map(str, (*cells, result.peer.strip(), duration(result.peer_seconds), ratio))) + " |"
+    cells = (
+        result.label,
+        size,
+        f"{result.queries:,}",
+        result.k,
+        result.engine,
+        duration(result.seconds),
+    )
+    return (
+        "| "
+        + " | ".join(map(str, (*cells, result.peer.strip(), duration(result.peer_seconds), ratio)))
+        + " |"
+    )
 
 
 def table(races):
@@ -88,13 +105,13 @@ def table(races):
     if not ratios:
         return ""
     mean = math.prod(ratio ** (1 / len(ratios)) for ratio in ratios)
+    under = [sum(ratio < limit for ratio in ratios) for limit in (2, 1.5, 1)]
     summary = (
         f"Geometric mean {mean:.1f}× over {len(ratios)} races. "
-        f"{sum(r < 2 for r in ratios)} are under 2× (in bold), {sum(r < 1.5 for r in ratios)} under 1.5×, "
-        f"and {sum(r < 1 for r in ratios)} under 1×."
+        f"{under[0]} are under 2× (in bold), {under[1]} under 1.5×, and {under[2]} under 1×."
     )
     print(summary)
-    head = "| Input | Rows × columns | Queries | k | Engine | nearkin | Fastest peer | Its time | Ratio |"
+    head = "| Input | Shape | Queries | k | Engine | nearkin | Fastest peer | Its time | Ratio |"
     return "\n".join([summary, "", head, "|---|--:|--:|--:|---|--:|---|--:|--:|", *lines])
 
 
@@ -128,7 +145,9 @@ def main():
         if not options.match:
             start, end = f"<!-- {section} -->", f"<!-- /{section} -->"
             before, rest = PAGE.read_text("utf-8").split(start)
-            PAGE.write_text(f"{before}{start}\n{machine()}\n\n{text}\n{end}{rest.split(end)[1]}", "utf-8")
+            PAGE.write_text(
+                f"{before}{start}\n{machine()}\n\n{text}\n{end}{rest.split(end)[1]}", "utf-8"
+            )
     return 0
 
 

@@ -30,7 +30,9 @@ SHAPES = {
     "mixed units": lambda random, shape: random.normal(size=shape) * np.logspace(-9, 9, shape[1]),
     "huge": lambda random, shape: random.uniform(-1e150, 1e150, shape),
     "tiny": lambda random, shape: random.normal(size=shape) * 1e-160,
-    "any size": lambda random, shape: random.normal(size=shape) * 10.0 ** random.integers(-170, 140, (shape[0], 1)),
+    "any size": lambda random, shape: (
+        random.normal(size=shape) * 10.0 ** random.integers(-170, 140, (shape[0], 1))
+    ),
     "outliers": _outliers,
     "clusters": _clusters,
     "near copies": _near_copies,

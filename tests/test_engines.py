@@ -12,7 +12,7 @@ from oracle import all_distances, assert_close, assert_exact
 from shapes import SHAPES, sample
 
 from nearkin import threads
-from nearkin.engines import contract, dense, pairwise, tree
+from nearkin.engines import dense, pairwise, radius, tree
 from nearkin.engines.bits import BitsEngine
 from nearkin.engines.contract import Rows
 from nearkin.engines.dense import DenseEngine, scanner
@@ -48,7 +48,11 @@ DENSE = {"dense": DenseEngine, "cells": in_cells(BEST), "float32": in_cells(BEST
 ENGINES = {**GENERAL, **DENSE, "bits": bits, **{n: in_cells(t) for n, t in EVERY_TILE.items()}}
 CASES = [
     *((engine, "euclidean") for engine in [*GENERAL, *DENSE, *EVERY_TILE]),
-    *((engine, metric) for engine in ["pairwise", "tree", *DENSE] for metric in ("manhattan", "chebyshev")),
+    *(
+        (engine, metric)
+        for engine in ["pairwise", "tree", *DENSE]
+        for metric in ("manhattan", "chebyshev")
+    ),
     *((engine, "manhattan") for engine in ("avx512vnni", "neon")),
     *((engine, "inner_product") for engine in ("pairwise", "dense")),
     *((engine, "hamming") for engine in ("pairwise", "tree", "bits")),
@@ -72,8 +76,9 @@ def tiny_blocks(monkeypatch):
     monkeypatch.setattr(tree, "CACHED_BYTES", 0)
     monkeypatch.setattr(tree, "SORTED_QUERIES", 0)
     monkeypatch.setattr(pairwise, "BLOCK_CELLS", 2**12)
-    monkeypatch.setattr(contract, "PILOT_QUERIES", 3)
-    monkeypatch.setattr(contract, "FIRST_K", 2)
+    monkeypatch.setattr(radius, "PILOT_QUERIES", 3)
+    monkeypatch.setattr(radius, "FIRST_K", 2)
+    monkeypatch.setattr(radius, "BATCH_CELLS", 2**10)
     monkeypatch.setattr(threads, "SECONDS_PER_THREAD", 1e-9)
 
 
@@ -121,13 +126,17 @@ def test_weights_and_powers_equal_scipy_and_each_other(engine, p, problem, k):
     engine = "distinct" if engine == "cells" and p > 2 else engine
     found = ENGINES[engine](Rows(rows), metric, 2).nearest(queries, k, 2)
     assert_close(found, all_distances(rows, queries, "minkowski", p=p, w=weights), atol=0)
-    np.testing.assert_array_equal(found, PairwiseEngine(Rows(rows), metric, 1).nearest(queries, k, 1))
+    np.testing.assert_array_equal(
+        found, PairwiseEngine(Rows(rows), metric, 1).nearest(queries, k, 1)
+    )
 
 
 @given(problem=problems, k=ks, missing=st.sampled_from([0.01, 0.3, 0.9]))
 def test_tree_with_missing_values_equals_numpy(problem, k, missing):
     random = np.random.default_rng(problem[1])
-    rows, queries = (np.where(random.random(a.shape) < missing, np.nan, a * 1.0) for a in sample(*problem))
+    rows, queries = (
+        np.where(random.random(a.shape) < missing, np.nan, a * 1.0) for a in sample(*problem)
+    )
     metric, k = find_metric("nan_euclidean", None, None, rows), min(k, len(rows))
     rows, queries = rows.astype(np.float64), queries.astype(np.float64)
     expected = np.nan_to_num(all_distances(rows, queries, "nan_euclidean"), nan=np.sqrt(9e307))
@@ -138,7 +147,9 @@ def test_tree_with_missing_values_equals_numpy(problem, k, missing):
 def zipf_matrix(random, count, columns, values):
     """A few very common columns and many rare ones, as in text."""
     present = random.random((count, columns)) < 0.9 / np.arange(1, columns + 1)
-    return scipy.sparse.csr_array(present * values(random, present.shape) * np.log(np.arange(columns) + 1.2))
+    return scipy.sparse.csr_array(
+        present * values(random, present.shape) * np.log(np.arange(columns) + 1.2)
+    )
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "inner_product", "cosine", "jaccard"])
@@ -154,7 +165,9 @@ def test_sparse_equals_brute_force(metric, seed, count, columns, values, k):
     rows, queries, k = both[:count], both[count:], min(k, count)
     engine = SparseEngine(rows, find_metric(metric, None, None, rows))
     found, expected = engine.nearest(queries, k, 2), all_distances(rows, queries, metric)
-    assert_close(found, expected, atol=1e-13 * max(1, abs(expected).max() * (metric == "inner_product")))
+    assert_close(
+        found, expected, atol=1e-13 * max(1, abs(expected).max() * (metric == "inner_product"))
+    )
     # Nothing can be skipped when every row is wanted, so this shows that skipping loses no tie.
     everything = engine.nearest(queries, count, 1)
     np.testing.assert_array_equal(found, [part[:, :k] for part in everything])

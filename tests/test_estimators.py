@@ -39,7 +39,9 @@ def expected_failures(estimator):
         reason = "a weight multiplies a vote, where a repeated row would also crowd out others"
     else:
         return {}
-    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
 
 
 @parametrize_with_checks(
@@ -95,14 +97,18 @@ class TestKnownVotes:
         assert_allclose(model.predict_proba([[0]]), [[2 / 7, 5 / 7]])
 
     def test_a_row_without_weight_takes_no_neighbours_place(self):
-        model = KNeighborsRegressor(1, weights="distance").fit(column(0, 1, 5), [9, 2, 3], [0, 1, 1])
+        model = KNeighborsRegressor(1, weights="distance").fit(
+            column(0, 1, 5), [9, 2, 3], [0, 1, 1]
+        )
         assert model.predict([[0]]) == [2.0]
         assert_array_equal(model.predict(None), [2, 3, 2])
 
     def test_weights_within_a_radius_equal_repeated_rows(self):
         X, y, copies = column(0, 1, 2, 3), np.array(list("abab")), [0, 3, 2, 1]
         weighted = nearkin.RadiusNeighborsClassifier(2).fit(X, y, copies)
-        repeated = sklearn.neighbors.RadiusNeighborsClassifier(2).fit(X.repeat(copies, 0), y.repeat(copies))
+        repeated = sklearn.neighbors.RadiusNeighborsClassifier(2).fit(
+            X.repeat(copies, 0), y.repeat(copies)
+        )
         assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X))
 
     def test_balanced_classes(self):
@@ -119,7 +125,9 @@ class TestKnownVotes:
     def test_a_row_that_shares_no_column_gets_no_vote(self):
         X = [[0, np.nan], [3, 4], [np.nan, 7]]
         for weights, expected in (("distance", 4 / 3), ("uniform", 1.5)):
-            model = KNeighborsRegressor(3, weights=weights, metric="nan_euclidean").fit(X, [1, 2, 3])
+            model = KNeighborsRegressor(3, weights=weights, metric="nan_euclidean").fit(
+                X, [1, 2, 3]
+            )
             assert_allclose(model.predict([[1, np.nan]]), [expected])
 
     def test_extremes_of_k(self):
@@ -132,15 +140,30 @@ class TestKnownVotes:
     ("call", "message"),
     [
         (lambda m: m.fit([[0, 1], [np.nan, 2]], [0, 1]), "row 1, column 0 is NaN"),
-        (lambda m: m.fit(pd.DataFrame({"a": [1, 2], "b": [3, "x"]}), [0, 1]), "row 1, column 1 is 'x'"),
+        (
+            lambda m: m.fit(pd.DataFrame({"a": [1, 2], "b": [3, "x"]}), [0, 1]),
+            "row 1, column 1 is 'x'",
+        ),
         (lambda m: m.fit(column(0, 1), ["a", None]), "row 1 is None"),
         (lambda m: m.fit(column(0, 1), [0, 1, 2]), "2 rows but y has 3"),
         (lambda m: m.fit(column(0, 1), [0, 1], [1, -1]), "row 1 is -1"),
-        (lambda m: m.set_params(n_neighbors=3).fit(column(0, 1), [0, 1]).predict([[0]]), "k=3.*2 rows"),
+        (
+            lambda m: m.set_params(n_neighbors=3).fit(column(0, 1), [0, 1]).predict([[0]]),
+            "k=3.*2 rows",
+        ),
         (lambda m: m.fit(column(0, 1), [0, 1]).predict([[0, 1]]), "2 features.*expecting 1"),
-        (lambda m: m.set_params(weights=lambda d: -d).fit(column(0, 1), [0, 1]).predict([[3]]), "weight -2"),
-        (lambda m: m.set_params(weights=np.sum).fit(column(0, 1), [0, 1]).predict([[3]]), "one weight for each"),
-        (lambda m: m.set_params(metric="euclid").fit(column(0, 1), [0, 1]), "Unknown metric 'euclid'"),
+        (
+            lambda m: m.set_params(weights=lambda d: -d).fit(column(0, 1), [0, 1]).predict([[3]]),
+            "weight -2",
+        ),
+        (
+            lambda m: m.set_params(weights=np.sum).fit(column(0, 1), [0, 1]).predict([[3]]),
+            "one weight for each",
+        ),
+        (
+            lambda m: m.set_params(metric="euclid").fit(column(0, 1), [0, 1]),
+            "Unknown metric 'euclid'",
+        ),
     ],
 )
 def test_bad_input_is_named(call, message):
@@ -185,8 +208,18 @@ def test_grid_search_in_worker_processes_equals_scikit_learns():
 @pytest.mark.parametrize(
     ("name", "parameters", "consumer", "method"),
     [
-        ("RadiusNeighborsTransformer", {"radius": 2}, DBSCAN(2, metric="precomputed"), "fit_predict"),
-        ("KNeighborsTransformer", {"n_neighbors": 40}, Isomap(metric="precomputed", n_neighbors=39), "fit_transform"),
+        (
+            "RadiusNeighborsTransformer",
+            {"radius": 2},
+            DBSCAN(2, metric="precomputed"),
+            "fit_predict",
+        ),
+        (
+            "KNeighborsTransformer",
+            {"n_neighbors": 40},
+            Isomap(metric="precomputed", n_neighbors=39),
+            "fit_transform",
+        ),
         (
             "KNeighborsTransformer",
             {"n_neighbors": 20},
@@ -197,13 +230,17 @@ def test_grid_search_in_worker_processes_equals_scikit_learns():
 )
 def test_graphs_feed_other_estimators(name, parameters, consumer, method):
     X, _ = make_blobs(90, 4, random_state=0)
-    ours, theirs = (getattr(make_pipeline(graph, consumer), method)(X) for graph in both(name, **parameters))
+    ours, theirs = (
+        getattr(make_pipeline(graph, consumer), method)(X) for graph in both(name, **parameters)
+    )
     assert_allclose(abs(ours), abs(theirs), atol=1e-6)
 
 
 @pytest.mark.parametrize("mode", ["connectivity", "distance"])
 @pytest.mark.parametrize("include_self", [True, False, "auto"])
-@pytest.mark.parametrize(("name", "size"), [("kneighbors_graph", 4), ("radius_neighbors_graph", 0.4)])
+@pytest.mark.parametrize(
+    ("name", "size"), [("kneighbors_graph", 4), ("radius_neighbors_graph", 0.4)]
+)
 def test_graph_functions_equal_scikit_learns(name, size, mode, include_self):
     X = np.random.default_rng(0).random((50, 3))
     ours, theirs = (

@@ -45,7 +45,9 @@ class TestKnownAnswers:
 
     def test_a_zero_vector_is_at_cosine_distance_one(self):
         index = Index([[1, 0], [0, 0], [-1, 0]], "cosine")
-        assert_array_equal(index.search([[1, 0], [0, 0]], 3), [[[0, 1, 2], [1, 1, 1]], [[0, 1, 2]] * 2])
+        assert_array_equal(
+            index.search([[1, 0], [0, 0]], 3), [[[0, 1, 2], [1, 1, 1]], [[0, 1, 2]] * 2]
+        )
         assert [list(ids) for ids in index.within([[1, 0], [0, 0]], 0.5)[1]] == [[0], []]
         assert_array_equal(Index(np.zeros((3, 2)), "cosine").search(None, 1)[1], [[1], [0], [0]])
 
@@ -57,7 +59,11 @@ class TestKnownAnswers:
 
     def test_leaves_depend_on_their_units(self):
         leaves = np.array([(7, 12), (9, 6), (10, 18), (5, 10), (13, 11), (11, 9), (9, 14)])
-        for scale, metric, expected in ((1, "euclidean", 3), (10, "euclidean", 5), (10, "seuclidean", 3)):
+        for scale, metric, expected in (
+            (1, "euclidean", 3),
+            (10, "euclidean", 5),
+            (10, "seuclidean", 3),
+        ):
             index = Index(leaves * (scale, 1), metric, ids=range(1, 8))
             assert index.search([12 * scale, 16], 1)[1] == expected
 
@@ -89,7 +95,10 @@ def test_sparse_repeats_and_stored_zeros_mean_what_they_do_in_scipy():
     [
         (normal(100, 3), "euclidean", "pairwise"),
         (normal(50_000, 3), "euclidean", "tree"),
-        *((np.pad(normal(50_000, 2), ((0, 0), (0, n - 2))), "euclidean", "tree") for n in (15, 16, 60)),
+        *(
+            (np.pad(normal(50_000, 2), ((0, 0), (0, n - 2))), "euclidean", "tree")
+            for n in (15, 16, 60)
+        ),
         (normal(20_000, 15), "euclidean", "dense"),
         (normal(5_000, 64) > 0, "hamming", "bits"),
         (scipy.sparse.eye_array(9), "cosine", "sparse"),
@@ -120,7 +129,9 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("columns", [3, 21])
-@pytest.mark.parametrize("dtype", ["?", "u1", "i1", "u2", "i2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"])
+@pytest.mark.parametrize(
+    "dtype", ["?", "u1", "i1", "u2", "i2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
+)
 def test_any_type_and_layout(dtype, columns):
     limits = np.iinfo(dtype) if dtype[0] in "iu" else np.iinfo("i1")
     span = max(limits.min, -(2**52)), min(limits.max, 2**52)
@@ -137,7 +148,10 @@ def manhattan(a, b, scale=1):
 
 COVARIANCE = np.cov(normal(30, 12).T)
 METRICS = [
-    *((name, {}) for name in ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "inner_product")),
+    *(
+        (name, {})
+        for name in ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "inner_product")
+    ),
     *((name, {}) for name in ("cosine", "correlation", "canberra", "braycurtis", "nan_euclidean")),
     *((name, {}) for name in ("hamming", "jaccard", "dice", "yule", "haversine")),
     *(("minkowski", {"p": p}) for p in (0.5, 1.5, 3, 50)),
@@ -168,7 +182,9 @@ def test_every_metric_equals_its_oracle(metric, parameters, monkeypatch):
     assert_array_equal(pickle.loads(pickle.dumps(index)).search(queries, 7), found)
 
     everything, radius = index.search(queries, len(rows)), found[0][3, -1]
-    for own, *lists in zip(everything[0] <= radius, *everything, *index.within(queries, radius), strict=True):
+    for own, *lists in zip(
+        everything[0] <= radius, *everything, *index.within(queries, radius), strict=True
+    ):
         assert_array_equal([part[own] for part in lists[:2]], lists[2:])
 
     among_themselves = all_distances(rows, rows, metric, **parameters)
@@ -179,14 +195,22 @@ def test_every_metric_equals_its_oracle(metric, parameters, monkeypatch):
 @pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
 def test_scales_are_learned_from_the_rows_alone(metric):
     rows, queries = normal(80, 4) * (1e-6, 1, 5, 1e7), normal(9, 4) * (1e-5, 1, 5, 1e7)
-    learned = {"V": rows.var(0, ddof=1)} if metric == "seuclidean" else {"VI": np.linalg.inv(np.cov(rows.T))}
-    assert_close(Index(rows, metric).search(queries, 5), all_distances(rows, queries, metric, **learned))
+    learned = (
+        {"V": rows.var(0, ddof=1)}
+        if metric == "seuclidean"
+        else {"VI": np.linalg.inv(np.cov(rows.T))}
+    )
+    assert_close(
+        Index(rows, metric).search(queries, 5), all_distances(rows, queries, metric, **learned)
+    )
 
 
 def test_functions_and_distance_objects():
     rows, queries = normal(40, 3), normal(6, 3)
     expected = all_distances(rows, queries, "manhattan")
-    assert_exact(Index(rows, manhattan, metric_params={"scale": 2}).search(queries, 4), 2 * expected)
+    assert_exact(
+        Index(rows, manhattan, metric_params={"scale": 2}).search(queries, 4), 2 * expected
+    )
     assert_close(Index(rows, DistanceMetric.get_metric("l1")).search(queries, 4), expected)
 
 

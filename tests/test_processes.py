@@ -26,7 +26,9 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signa
 
 def python(code, **environment):
     command = [sys.executable, "-c", PRELUDE + textwrap.dedent(code)]
-    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=600)
+    done = subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, timeout=600
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
 
@@ -34,7 +36,8 @@ def python(code, **environment):
 def test_a_small_job_loads_no_heavy_library_and_starts_no_thread():
     code = """
     nearkin.Index(rows[:300]).search(rows[:300])
-    print(sorted({"numba", "sklearn", "scipy", "matplotlib"} & set(sys.modules)), threading.active_count())
+    heavy = {"numba", "sklearn", "scipy", "matplotlib"}
+    print(sorted(heavy & set(sys.modules)), threading.active_count())
     """
     assert python(code) == "[] 1"
 
@@ -78,7 +81,9 @@ def test_concurrent_callers_get_their_own_answers(columns):
     jobs = [(rows[at : at + size], 1 + at % 7) for at in range(60) for size in (1, 5, 700)]
     expected = [index.search(*job) for job in jobs]
     with ThreadPoolExecutor(8) as pool:
-        for found, wanted in zip(pool.map(lambda job: index.search(*job), jobs), expected, strict=True):
+        for found, wanted in zip(
+            pool.map(lambda job: index.search(*job), jobs), expected, strict=True
+        ):
             assert_array_equal(found, wanted)
 
 

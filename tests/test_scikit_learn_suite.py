@@ -14,7 +14,12 @@ from xml.etree import ElementTree
 import pytest
 
 # These test private attributes or helpers.
-PRIVATE = ("test_auto_algorithm", "test_is_sorted", "test_sort_graph", "test_neighbors_minkowski_semimetric_algo_warn")
+PRIVATE = (
+    "test_auto_algorithm",
+    "test_is_sorted",
+    "test_sort_graph",
+    "test_neighbors_minkowski_semimetric_algo_warn",
+)
 # These expect `algorithm="kd_tree"` or "ball_tree" to refuse a job. Here it is only a hint.
 TREE_REFUSALS = (
     "test_neighbors_minkowski_semimetric_algo_error",

@@ -35,7 +35,7 @@ def is_sparse(values: Any) -> bool:
 
 
 def check_rows(rows: Any, limits: Limits, n_jobs: int | None) -> Any:
-    """`rows` as an array of usable numbers, which may be the caller's own, or as a new CSR array."""
+    """`rows` as usable numbers: an array, which may be the caller's own, or a new CSR array."""
     table = rows if is_sparse(rows) else _as_array(rows, "rows")
     if 0 in table.shape:
         raise ValueError(f"There is nothing to search: rows has shape {table.shape}.")
@@ -88,7 +88,9 @@ def check_radius(radius: Any, *, may_be_negative: bool) -> float:
     if not isinstance(radius, int | float | np.integer | np.floating):
         raise TypeError(f"radius must be a number, not {radius!r}.")
     if not radius >= (-np.inf if may_be_negative else 0):
-        raise ValueError(f"radius must be {'a number' if may_be_negative else '0 or more'}, not {radius}.")
+        raise ValueError(
+            f"radius must be {'a number' if may_be_negative else '0 or more'}, not {radius}."
+        )
     return float(radius)
 
 
@@ -108,8 +110,10 @@ def check_ids(ids: Any, count: int) -> NDArray[Any]:
         are_text = isinstance(given[0], str)
         for row, value in enumerate(given):
             if not isinstance(value, str if are_text else int | np.integer):
-                raise TypeError(f"ids must be all integers or all strings; row {row} has {value!r}.")
-        if not are_text and -(2**63) <= min(given) and max(given) < 2**63:
+                raise TypeError(
+                    f"ids must be all integers or all strings; row {row} has {value!r}."
+                )
+        if not are_text and min(given) >= -(2**63) and max(given) < 2**63:
             given = given.astype(np.int64)
     ordered = np.sort(given)
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
@@ -195,7 +199,9 @@ def _faults(values: NDArray[Any], limits: Limits) -> NDArray[np.bool_] | None:
     """Which cells cannot be used, or None if it is plain that all can."""
     low = 0 if limits.are_distances else -limits.largest
     plain = np.inf if values.dtype.kind == "f" else _EXACT_INTEGERS
-    if max(low, -plain) <= values.min().item() and values.max().item() <= min(limits.largest, plain):
+    if max(low, -plain) <= values.min().item() and values.max().item() <= min(
+        limits.largest, plain
+    ):
         return None
     with np.errstate(invalid="ignore", over="ignore"):
         wide = values.astype(np.float64)

@@ -18,10 +18,19 @@ from nearkin.checks import (
     is_sparse,
 )
 from nearkin.engines import choice
-from nearkin.engines.contract import BATCH_CELLS
 from nearkin.forms import UNDEFINED
 from nearkin.metrics import find_metric, first_limits
-from nearkin.results import ABSENT, Neighbours, Ragged, blank, joined, only, split, without_self
+from nearkin.results import (
+    ABSENT,
+    BATCH_CELLS,
+    Lists,
+    Neighbours,
+    Ragged,
+    blank,
+    joined,
+    only,
+    without_self,
+)
 from nearkin.threads import pieces
 
 _UNDEFINED_DISTANCE = math.sqrt(UNDEFINED)
@@ -110,18 +119,20 @@ class Index:
             if self._is_plain and type(checked) is np.ndarray:
                 found = self._engine.nearest(checked, k, self.n_jobs)
             else:
-                lists = [self._engine.nearest(part, k, self.n_jobs) for part in self._parts(checked)]
+                lists = [
+                    self._engine.nearest(part, k, self.n_jobs) for part in self._parts(checked)
+                ]
                 found = self._finished(joined(lists))
         return found if self._ids is None else (found[0], self._ids[found[1]])
 
-    def within(self, queries: Any, radius: float) -> tuple[NDArray[Any], NDArray[Any]]:
+    def within(self, queries: Any, radius: float) -> tuple[Lists, Lists]:
         """The distances and ids of all rows at most `radius` away, nearest first.
 
-        Each is an array that holds one array per query. With `queries=None`, the neighbours of
+        Each is a sequence with one array per query. With `queries=None`, the neighbours of
         every stored row, itself left out.
         """
         counts, distances, ids = self._within(queries, radius)
-        return split(counts, distances), split(counts, ids if self._ids is None else self._ids[ids])
+        return Lists(counts, distances), Lists(counts, ids if self._ids is None else self._ids[ids])
 
     def _rows(self) -> Any:
         """The rows that the index holds. They must not be written to."""

@@ -57,7 +57,8 @@ class Metric:
     def report(self, totals: Array) -> Array:
         """The distances for these totals."""
         if self.ending == Ending.QUOTIENT:
-            return np.minimum(totals / self.divisor, self.ceiling) + 0.0  # no negative zero
+            quotients: Array = np.minimum(totals / self.divisor, self.ceiling)
+            return quotients + 0.0  # no negative zero
         if self.ending == Ending.ROOT:
             return np.float_power(totals, 1 / self.power)
         if self.ending == Ending.SQUARE_ROOT:
@@ -83,10 +84,10 @@ class Metric:
     def check(self, values: Any, what: str) -> None:
         """Refuse rows or queries that make no sense for this metric."""
         if what == "rows" and is_sparse(values) and not self.takes_sparse:
+            names = ", ".join(metric.name for metric in FIXED if metric.takes_sparse)
             raise ValueError(
-                f"Metric {self.name!r} not valid for sparse input{' with weights' * (self.weights is not None)}. "
-                f"Sparse rows take {', '.join(metric.name for metric in FIXED if metric.takes_sparse)} "
-                "or a function."
+                f"Metric {self.name!r} not valid for sparse input. "
+                f"Sparse rows take {names}, all without weights, or a function."
             )
         if self.name == "haversine":
             preparations.check_places(values.toarray() if is_sparse(values) else values, what)
@@ -101,7 +102,9 @@ class Metric:
         assert self.form is not None
         if weights is None:
             return self
-        return replace(self, form=replace(self.form, weighted=True), weights=weights, takes_sparse=False)
+        return replace(
+            self, form=replace(self.form, weighted=True), weights=weights, takes_sparse=False
+        )
 
 
 EUCLIDEAN = Metric("euclidean", forms.SQUARES, Ending.SQUARE_ROOT, takes_sparse=True)
@@ -132,7 +135,9 @@ def _minkowski(rows: Any, p: float = 2, w: Any = None) -> Metric:
     if p in (1, 2):
         return (MANHATTAN if p == 1 else EUCLIDEAN).weighted(weights)
     if p > HIGHEST_POWER:
-        return Metric("minkowski", function=functools.partial(_scaled_norms, p, weights), frees_gil=True)
+        return Metric(
+            "minkowski", function=functools.partial(_scaled_norms, p, weights), frees_gil=True
+        )
     return Metric("minkowski", forms.POWERS, Ending.ROOT, power=float(p)).weighted(weights)
 
 
@@ -218,7 +223,11 @@ def find_metric(metric: Any, p: Any, parameters: Mapping[str, Any] | None, rows:
     if hasattr(metric, "pairwise"):  # scikit-learn's DistanceMetric
         return Metric(type(metric).__name__, function=metric.pairwise, takes_sparse=True)
     if callable(metric):
-        return Metric("function", function=functools.partial(_each_pair, metric, parameters), takes_sparse=True)
+        return Metric(
+            "function",
+            function=functools.partial(_each_pair, metric, parameters),
+            takes_sparse=True,
+        )
     name = ALIASES.get(metric, metric) if isinstance(metric, str) else None
     if name not in METRICS:
         raise ValueError(f"Unknown metric {metric!r}. Choose from {', '.join(sorted(METRICS))}.")

@@ -39,7 +39,9 @@ def centre_each(rows: Array) -> Array:
 def on_sphere(rows: Array) -> Array:
     """Latitudes and longitudes in radians as unit vectors."""
     cosines, sines = np.cos(rows), np.sin(rows)
-    return np.column_stack([cosines[:, 0] * cosines[:, 1], cosines[:, 0] * sines[:, 1], sines[:, 0]])
+    return np.column_stack(
+        [cosines[:, 0] * cosines[:, 1], cosines[:, 0] * sines[:, 1], sines[:, 0]]
+    )
 
 
 def check_places(rows: Array, what: str) -> None:

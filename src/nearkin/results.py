@@ -3,19 +3,43 @@
 A list shorter than k is padded with an infinite distance and the row number `ABSENT`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 ABSENT = -1
+BATCH_CELLS = 2**21  # queries × k, where a search is made in parts to bound its memory
 
 # Distances and row numbers, both of shape (queries, k).
 Neighbours = tuple[NDArray[np.float64], NDArray[np.int64]]
 # How many neighbours each query has, then all their distances and row numbers, query by query.
 Ragged = tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.int64]]
-Lists = TypeVar("Lists", Neighbours, Ragged)
+Found = TypeVar("Found", Neighbours, Ragged)
+
+
+class Lists(Sequence[NDArray[Any]]):
+    """One array for each query. Query i's is `values[starts[i] : starts[i + 1]]`."""
+
+    def __init__(self, counts: NDArray[np.int64], values: NDArray[Any]) -> None:
+        self.starts, self.values = np.append(0, np.cumsum(counts)), values
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, query: Any) -> Any:
+        chosen = range(len(self))[query]
+        if isinstance(chosen, range):
+            return [self[at] for at in chosen]
+        return self.values[self.starts[chosen] : self.starts[chosen + 1]]
+
+    def __iter__(self) -> Iterator[NDArray[Any]]:
+        edges = self.starts.tolist()
+        return map(self.values.__getitem__, map(slice, edges, edges[1:]))
+
+    def __repr__(self) -> str:
+        return f"[{', '.join(map(repr, self[:5]))}{', ...' * (len(self) > 5)}]"
 
 
 def blank(queries: int, k: int) -> Neighbours:
@@ -52,17 +76,15 @@ def only(found: Ragged, kept: NDArray[np.bool_]) -> Ragged:
 
 
 def split(counts: NDArray[np.int64], values: NDArray[Any]) -> NDArray[Any]:
-    """An array that holds each query's part of `values`."""
-    ends = np.cumsum(counts)
-    parts = map(slice, (ends - counts).tolist(), ends.tolist())
-    return np.fromiter(map(values.__getitem__, parts), object, len(counts))
+    """`Lists` as scikit-learn has them: an array of arrays."""
+    return np.fromiter(Lists(counts, values), object, len(counts))
 
 
-def joined(parts: Sequence[Lists]) -> Lists:
+def joined(parts: Sequence[Found]) -> Found:
     """The lists of successive batches of queries, as one."""
     if len(parts) == 1:
         return parts[0]
-    return cast(Lists, tuple(map(np.concatenate, zip(*parts, strict=True))))
+    return cast(Found, tuple(map(np.concatenate, zip(*parts, strict=True))))
 
 
 def merge(lists: Sequence[Neighbours], k: int) -> Neighbours:

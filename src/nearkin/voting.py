@@ -37,13 +37,16 @@ class Ballot:
         """Each query's weighted mean of a number per row; NaN where nobody votes."""
         sums = np.bincount(self.owners, self.weights * targets[self.rows], self.queries)
         totals = self.totals()
-        return np.divide(sums, totals, out=np.full(self.queries, np.nan), where=totals != 0)
+        means = np.full(self.queries, np.nan)
+        np.divide(sums, totals, out=means, where=totals != 0)
+        return means
 
     def shares(self, labels: NDArray[Any], classes: int) -> NDArray[np.float64]:
         """Each query's share of the vote by class; zeros where nobody votes."""
         tally = self._tally(labels, classes)
         totals = tally.sum(axis=1, keepdims=True)
-        return np.divide(tally, totals, out=tally, where=totals != 0)
+        np.divide(tally, totals, out=tally, where=totals != 0)
+        return tally
 
     def winners(self, labels: NDArray[Any], classes: int, nearest_wins: bool) -> NDArray[np.int64]:
         """Each query's class. A tie goes to the class with the nearest row, or else the first."""

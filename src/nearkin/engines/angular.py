@@ -41,7 +41,11 @@ class AngularEngine(Engine):
     """Gives another engine the rows and queries that have a direction, and answers for the rest."""
 
     def __init__(self, rows: Rows, n_jobs: int | None, build: Callable[[Rows], Engine]) -> None:
-        self.count, self._shape, self._dtype = len(rows.values), rows.values.shape, rows.values.dtype
+        self.count, self._shape, self._dtype = (
+            len(rows.values),
+            rows.values.shape,
+            rows.values.dtype,
+        )
         rows = unit_rows(rows, n_jobs)
         assert rows.factors is not None
         self._zeros = np.flatnonzero(rows.factors == 0)
@@ -72,7 +76,9 @@ class AngularEngine(Engine):
             distances[part], ids[part] = self._answer(queries[part], k, n_jobs, radius)
         return distances, ids
 
-    def _answer(self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float) -> Neighbours:
+    def _answer(
+        self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float
+    ) -> Neighbours:
         unit = unit_rows(Rows(queries), n_jobs)
         assert unit.factors is not None
         if self._inner and not len(self._zeros) and unit.factors.all():
@@ -87,6 +93,8 @@ class AngularEngine(Engine):
             lists[0][1][:, : len(self._zeros)] = self._zeros[:k]
         if self._inner:
             found = self._inner.nearest(unit.wide(aimed), min(k, self._inner.count), n_jobs, radius)
-            lists.append((found[0], renumber(found[1], self._others)) if len(self._zeros) else found)
+            lists.append(
+                (found[0], renumber(found[1], self._others)) if len(self._zeros) else found
+            )
         distances[aimed], ids[aimed] = merge(lists, k)
         return distances, ids

@@ -121,7 +121,9 @@ class BitsEngine(BatchedEngine):
     @staticmethod
     def _ready(queries: NDArray[Any]) -> NDArray[np.uint8]:
         packed = _pack(queries)
-        return np.stack([packed >> 4, packed & 15], axis=2).reshape(len(packed), 2 * packed.shape[1])
+        return np.stack([packed >> 4, packed & 15], axis=2).reshape(
+            len(packed), 2 * packed.shape[1]
+        )
 
     def _worker(self, k: int, queries: int) -> Worker:
         collector = make_collector(self._ruler, self._panels, self._numbers, k, queries, queries)
@@ -156,7 +158,9 @@ def _look_up(table: Span, row: Any, nibbles: Vector) -> Definition:
         for start in range(0, nibbles.lanes, lanes):
             some = pick(b, indices, range(start, start + lanes))
             found.append(call(b, "llvm." + name, some.type, entries, some) if name else some)
-            for lane in range(0 if name else lanes):  # LLVM finds SSSE3's and NEON's shuffle in this
+            for lane in range(
+                0 if name else lanes
+            ):  # LLVM finds SSSE3's and NEON's shuffle in this
                 entry = b.extract_element(entries, b.extract_element(some, I32(lane)))
                 found[-1] = b.insert_element(found[-1], entry, I32(lane))
         while len(found) > 1:

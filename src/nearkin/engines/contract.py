@@ -7,15 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.checks import is_sparse
-from nearkin.results import ABSENT, Neighbours, Ragged
+from nearkin.engines.radius import within
+from nearkin.results import Neighbours, Ragged
 from nearkin.threads import pieces, run, thread_count
-
-# Radius search asks for k neighbours within the radius, and again where all k places were filled.
-PILOT_QUERIES = 64  # the first of them show what k most queries need
-FIRST_K = 64
-K_GROWTH = 8  # trades repeated searches against padding
-BATCH_CELLS = 2**21  # queries × k in one request
 
 
 @dataclass(frozen=True)
@@ -78,35 +72,4 @@ class Engine(ABC):
 
     def within(self, queries: NDArray[Any], radius: float, n_jobs: int | None) -> Ragged:
         """All rows at a distance of at most `radius` from each query."""
-        counts = np.zeros(queries.shape[0], np.int64)
-        found: list[tuple[NDArray[Any], ...]] = []
-
-        def collect(waiting: NDArray[np.int64], k: int) -> None:
-            k = min(k, self.count)
-            for part in pieces(len(waiting), BATCH_CELLS // max(k, 1 if is_sparse(queries) else queries.shape[1])):
-                asked = waiting[part]
-                distances, ids = self.nearest(queries[asked], k, n_jobs, radius)
-                complete = (ids[:, -1] == ABSENT) | (k == self.count)
-                filled = (ids != ABSENT) & complete[:, None]
-                counts[asked] = np.count_nonzero(filled, axis=1)
-                found.append((asked[complete], distances[filled], ids[filled]))
-                if not complete.all():
-                    collect(asked[~complete], k * K_GROWTH)
-
-        everyone = np.arange(len(counts))
-        is_pilot = everyone % max(1, len(counts) // PILOT_QUERIES) == 0
-        collect(everyone[is_pilot], FIRST_K)
-        if not is_pilot.all():
-            collect(everyone[~is_pilot], int(1.5 * np.quantile(counts[is_pilot], 0.9)) + 4)
-        return _in_query_order(counts, found)
-
-
-def _in_query_order(counts: NDArray[np.int64], found: list[tuple[NDArray[Any], ...]]) -> Ragged:
-    ends = np.cumsum(counts)
-    distances, ids = np.empty(counts.sum()), np.empty(counts.sum(), np.int64)
-    while found:
-        asked, some_distances, some_ids = found.pop()
-        sizes = counts[asked]
-        places = np.repeat(ends[asked] - np.cumsum(sizes), sizes) + np.arange(len(some_ids))
-        distances[places], ids[places] = some_distances, some_ids
-    return counts, distances, ids
+        return within(self.nearest, self.count, queries, radius, n_jobs)

@@ -111,15 +111,21 @@ def _widen(values: Span, type_code: Any, row: Any, factor: Any, out: Span) -> De
         copy_by(context, builder, ends, dtype, LANES, (I64(0), whole))
         copy_by(context, builder, ends, dtype, 1, (whole, columns))
 
-    def copy_by(context: Any, builder: Any, ends: Any, dtype: Any, lanes: int, columns: Any) -> None:
+    def copy_by(
+        context: Any, builder: Any, ends: Any, dtype: Any, lanes: int, columns: Any
+    ) -> None:
         source, stride, scale, target = ends
         narrow, wide = (context.get_value_type(Vector(kind, lanes)) for kind in (dtype, float64))
         source = builder.bitcast(source, narrow.element.as_pointer())
         with cgutils.for_range_slice(builder, *columns, I64(lanes)) as (column, _):
-            some = read_at(builder, source, column, narrow) if stride is None else narrow(ir.Undefined)
+            some = (
+                read_at(builder, source, column, narrow) if stride is None else narrow(ir.Undefined)
+            )
             for lane in range(0 if stride is None else lanes):
                 at = builder.mul(builder.add(column, I64(lane)), stride)
-                some = builder.insert_element(some, read_at(builder, source, at, narrow.element), I64(lane))
+                some = builder.insert_element(
+                    some, read_at(builder, source, at, narrow.element), I64(lane)
+                )
             some = cast(builder, some, dtype, float64, wide)
             write_at(builder, target, column, builder.fmul(some, splat(builder, scale, lanes)))
 
@@ -138,7 +144,12 @@ def _widen(values: Span, type_code: Any, row: Any, factor: Any, out: Span) -> De
     def from_leaves(context: Any, builder: Any, span: Any, _: Any, at: Any, *rest: Any) -> None:
         *_, columns, size = parts(builder, span)
         leaf = locate(context, builder, span, builder.udiv(at, size))
-        ends = builder.gep(leaf, [builder.urem(at, size)]), size, rest[0], parts(builder, rest[1])[0]
+        ends = (
+            builder.gep(leaf, [builder.urem(at, size)]),
+            size,
+            rest[0],
+            parts(builder, rest[1])[0],
+        )
         copy(context, builder, ends, values.dtype, columns)
 
     return types.none, from_bytes if values.ndim == 2 else from_leaves
@@ -179,7 +190,9 @@ def plain_total(ruler: Ruler, row: Any, query: Floats) -> Any:
     """The terms joined left to right: exact below `LANES` columns. `row` may hold vectors."""
     total = term(ruler, row[0], query[0], ruler.weights[0])
     for column in range(1, len(query)):
-        total = ruler.form.join(total, term(ruler, row[column], query[column], ruler.weights[column]))
+        total = ruler.form.join(
+            total, term(ruler, row[column], query[column], ruler.weights[column])
+        )
     return total
 
 

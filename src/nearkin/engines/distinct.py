@@ -13,13 +13,13 @@ from numba import int64, uint64
 from numpy.typing import NDArray
 
 from nearkin.engines.batches import SEARCHER_ARGUMENTS
-from nearkin.engines.contract import BATCH_CELLS, Engine, Rows
+from nearkin.engines.contract import Engine, Rows
 from nearkin.engines.distance import Floats
 from nearkin.engines.jit.memory import view
 from nearkin.engines.jit.routines import inlined
 from nearkin.engines.jit.runtime import kernel
 from nearkin.engines.ranking import Ints
-from nearkin.results import ABSENT, Neighbours
+from nearkin.results import ABSENT, BATCH_CELLS, Neighbours
 from nearkin.threads import pieces, run, thread_count
 
 MIXER = 0x2545F4914F6CDD1D  # odd, with bits in no pattern

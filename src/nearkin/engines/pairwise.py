@@ -89,7 +89,9 @@ class FunctionEngine(Engine):
     def values(self) -> Any:
         return self._values
 
-    def nearest(self, queries: Any, k: int, n_jobs: int | None, radius: float = np.inf) -> Neighbours:
+    def nearest(
+        self, queries: Any, k: int, n_jobs: int | None, radius: float = np.inf
+    ) -> Neighbours:
         distances, ids = blank(queries.shape[0], k)
         for part, found in self._lists(queries, k, radius, n_jobs):
             distances[part], ids[part] = first_k(found, k)

@@ -38,7 +38,9 @@ class PreparedEngine(Engine):
         self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf
     ) -> Neighbours:
         if 0 < queries.size <= QUERY_CELLS:
-            return self._inner.nearest(self._prepared(queries, "queries", n_jobs), k, n_jobs, radius)
+            return self._inner.nearest(
+                self._prepared(queries, "queries", n_jobs), k, n_jobs, radius
+            )
         distances, ids = blank(len(queries), k)
         for part in pieces(len(queries), QUERY_CELLS // queries.shape[1]):
             prepared = self._prepared(queries[part], "queries", n_jobs)
@@ -55,4 +57,5 @@ class PreparedEngine(Engine):
             chunks[1:],
             thread_count(n_jobs, values.size * 1e-8),
         )
-        return check_values(prepared, f"{what}, as the metric transforms them", Limits(), n_jobs)
+        check_values(prepared, f"{what}, as the metric transforms them", Limits(), n_jobs)
+        return prepared

@@ -17,8 +17,8 @@ from nearkin.engines.jit.vector import (
     greater,
     greatest,
     least,
-    like,
     lesser,
+    like,
     load,
     store,
     where,
@@ -70,7 +70,9 @@ def threshold(values: NDArray[Any], count: int, rank: int, spare: int) -> tuple[
 
 @inlined
 def _precedes(distances: Floats, numbers: Ints, a: int, b: int) -> Any:
-    return (distances[a] < distances[b]) | ((distances[a] == distances[b]) & (numbers[a] < numbers[b]))
+    return (distances[a] < distances[b]) | (
+        (distances[a] == distances[b]) & (numbers[a] < numbers[b])
+    )
 
 
 @inlined
@@ -107,7 +109,7 @@ def _merge(distances: Floats, numbers: Ints, count: int, width: int, old: Ints, 
 
 @routine
 def sort(distances: Floats, numbers: Ints, count: int, order: Ints, scratch: Ints) -> Ints:
-    """The positions of the first `count` items by distance, then number, in `order` or `scratch`."""
+    """The first `count` items' positions by distance, then number, in `order` or `scratch`."""
     for start in range(0, count, RUN):
         stop = min(start + RUN, count)
         if stop - start > SHORT:

@@ -93,7 +93,9 @@ def narrow(collector: Collector, slot: int, total: float) -> None:
     # Slightly larger totals can round to the same distance, and then win on their row number.
     ruler = collector.ruler
     if total < ruler.top:
-        collector.reach[slot] = lesser(collector.reach[slot], total + abs(total) * ruler.blur + 1e-315)
+        collector.reach[slot] = lesser(
+            collector.reach[slot], total + abs(total) * ruler.blur + 1e-315
+        )
 
 
 @inlined
@@ -203,7 +205,9 @@ def finish(
     """Write a query's answer."""
     if collector.counts[slot] == 1 and collector.k == 1 and radius == np.inf:
         total = collector.upper[slot][0]
-        if total == collector.lower[slot][0]:  # the usual end for a tree, and a big share of its time
+        if (
+            total == collector.lower[slot][0]
+        ):  # the usual end for a tree, and a big share of its time
             distances[0] = report(collector.ruler, total)
             ids[0] = collector.numbers[collector.places[slot][0]]
             return

@@ -58,7 +58,9 @@ class Indexed:
         return index
 
     def _new_index(self, rows: Any) -> Index:
-        given = {key: value for key, value in self.effective_metric_params_.items() if value is not None}
+        given = {
+            key: value for key, value in self.effective_metric_params_.items() if value is not None
+        }
         return Index(rows, self.effective_metric_, n_jobs=self.n_jobs, metric_params=given)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -81,7 +83,12 @@ class Indexed:
     def _table(self, X: Any, reset: bool) -> Any:
         """X as an array or sparse matrix, with its columns checked. `Index` checks the values."""
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub"
-        if is_plain and not reset and X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
+        if (
+            is_plain
+            and not reset
+            and X.shape[1] == self.n_features_in_
+            and not hasattr(self, "feature_names_in_")
+        ):
             return X
         options = {"accept_sparse": True, "ensure_all_finite": False}
         try:
@@ -173,13 +180,18 @@ class ByRadius(Indexed):
         return (split(counts, graph.data), ids) if return_distance else ids
 
     def radius_neighbors_graph(
-        self, X: Any = None, radius: Any = None, mode: str = "connectivity", sort_results: bool = False
+        self,
+        X: Any = None,
+        radius: Any = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
     ) -> Any:
         """A sparse matrix of queries × training rows, holding ones or distances."""
         check_is_fitted(self)
         if mode not in ("connectivity", "distance"):
             raise ValueError(
-                f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" instead'
+                'Unsupported mode, must be one of "connectivity", or "distance" '
+                f'but got "{mode}" instead'
             )
         graph = self._graph(X, radius, sort_results and mode == "distance")
         if mode == "connectivity":

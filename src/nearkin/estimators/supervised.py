@@ -11,6 +11,7 @@ from sklearn.utils._param_validation import StrOptions
 
 from nearkin.estimators.base import ByCount, ByRadius, Indexed, constraints
 from nearkin.estimators.targets import check_targets, class_weights, encode_labels, row_weights
+from nearkin.index import Index
 from nearkin.voting import Ballot, cast_votes
 
 TIES = [StrOptions({"first", "nearest"})]
@@ -52,11 +53,13 @@ class _Regressor(_Voting):
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:
-        """The weighted mean of the neighbours' targets. `X=None` gives leave-one-out predictions."""
+        """The neighbours' weighted mean target. `X=None` gives leave-one-out predictions."""
         (ballot,) = self._ballots(X)
         means = [ballot.means(column) for column in self._y.reshape(len(self._y), -1).T]
         if np.isnan(means[0]).any():
-            message = "One or more samples have no neighbors within specified radius; predicting NaN."
+            message = (
+                "One or more samples have no neighbors within specified radius; predicting NaN."
+            )
             warnings.warn(message, stacklevel=2)
         return means[0] if self._y.ndim == 1 else np.column_stack(means)
 
@@ -64,6 +67,7 @@ class _Regressor(_Voting):
 class _Classifier(_Voting):
     class_weight: Any = None
     ties: str
+    classes_: Any
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Index the rows of X and keep their labels. `sample_weight` multiplies a row's vote."""
@@ -72,7 +76,9 @@ class _Classifier(_Voting):
         self.outputs_2d_ = len(classes) > 1
         self.classes_, self._y = (classes, codes) if self.outputs_2d_ else (classes[0], codes[:, 0])
         by_row = self._fit_weights(index, sample_weight)
-        self._row_weights = [class_weights(self.class_weight, *own, by_row) for own in self._outputs()]
+        self._row_weights = [
+            class_weights(self.class_weight, *own, by_row) for own in self._outputs()
+        ]
         self._fit_outliers()
         self._index = index
         return self
@@ -137,7 +143,11 @@ class KNeighborsClassifier(_Classifier, ByCount, neighbors.KNeighborsClassifier)
         the nearest row, so that the names of classes do not matter.
     """
 
-    _parameter_constraints = constraints(neighbors.KNeighborsClassifier, ties=TIES, class_weight=[StrOptions({"balanced"}), dict, None])
+    _parameter_constraints = constraints(
+        neighbors.KNeighborsClassifier,
+        ties=TIES,
+        class_weight=[StrOptions({"balanced"}), dict, None],
+    )
 
     def __init__(
         self,
@@ -154,7 +164,9 @@ class KNeighborsClassifier(_Classifier, ByCount, neighbors.KNeighborsClassifier)
         ties: str = "first",
     ) -> None:
         hints = {"algorithm": algorithm, "leaf_size": leaf_size, "n_jobs": n_jobs}
-        super().__init__(n_neighbors, weights=weights, p=p, metric=metric, metric_params=metric_params, **hints)
+        super().__init__(
+            n_neighbors, weights=weights, p=p, metric=metric, metric_params=metric_params, **hints
+        )
         self.class_weight, self.ties = class_weight, ties
 
 
@@ -182,7 +194,9 @@ class RadiusNeighborsClassifier(_Classifier, ByRadius, neighbors.RadiusNeighbors
         ties: str = "first",
     ) -> None:
         hints = {"algorithm": algorithm, "leaf_size": leaf_size, "n_jobs": n_jobs}
-        super().__init__(radius, weights=weights, p=p, metric=metric, metric_params=metric_params, **hints)
+        super().__init__(
+            radius, weights=weights, p=p, metric=metric, metric_params=metric_params, **hints
+        )
         self.outlier_label, self.ties = outlier_label, ties
 
     def _fit_outliers(self) -> None:
@@ -194,10 +208,14 @@ class RadiusNeighborsClassifier(_Classifier, ByRadius, neighbors.RadiusNeighbors
         else:
             labels = list(given) if np.ndim(given) else [given] * len(outputs)
             if len(labels) != len(outputs):
-                raise ValueError(f"outlier_label has {len(labels)} labels for {len(outputs)} outputs.")
+                raise ValueError(
+                    f"outlier_label has {len(labels)} labels for {len(outputs)} outputs."
+                )
             for label, (classes, _) in zip(labels, outputs, strict=True):
                 if np.ndim(label) or np.append(classes, label).dtype != classes.dtype:
-                    raise TypeError(f"outlier_label {label!r} does not fit the labels' type, {classes.dtype}.")
+                    raise TypeError(
+                        f"outlier_label {label!r} does not fit the labels' type, {classes.dtype}."
+                    )
         self.outlier_label_ = labels
 
     def _outliers(self, ballot: Ballot, output: int) -> list[tuple[Any, Any]]:
@@ -211,6 +229,8 @@ class RadiusNeighborsClassifier(_Classifier, ByRadius, neighbors.RadiusNeighbors
             )
         label = self.outlier_label_[output]
         if label not in self._outputs()[output][0]:
-            message = f"Outlier label {label} is not in training classes, so outliers' shares are all 0."
+            message = (
+                f"Outlier label {label} is not in training classes, so outliers' shares are all 0."
+            )
             warnings.warn(message, stacklevel=3)
         return [(queries, label)]

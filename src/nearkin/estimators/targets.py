@@ -18,13 +18,23 @@ def check_targets(y: Any, rows: int, dtype: Any, owner: str) -> NDArray[Any]:
         y, ensure_2d=False, dtype=dtype, ensure_all_finite=False, copy=True, input_name="y"
     )
     if len(targets) != rows:
-        raise ValueError(f"X has {rows} rows but y has {len(targets)}: inconsistent numbers of samples.")
+        raise ValueError(
+            f"X has {rows} rows but y has {len(targets)}: inconsistent numbers of samples."
+        )
     if targets.dtype.kind in "fO":
-        is_bad = np.vectorize(_is_missing, [bool]) if targets.dtype == object else lambda v: ~np.isfinite(v)
-        for place in np.argwhere(is_bad(targets))[:1]:
+        is_bad = (
+            np.vectorize(_is_missing, [bool])(targets)
+            if targets.dtype == object
+            else ~np.isfinite(targets)
+        )
+        for place in np.argwhere(is_bad)[:1]:
             value = targets[tuple(place)]
-            what = "infinity" if isinstance(value, float | np.floating) and np.isinf(value) else "NaN"
-            raise ValueError(f"Input y contains {what}: row {place[0]} is {value}. Leave such rows out.")
+            what = (
+                "infinity" if isinstance(value, float | np.floating) and np.isinf(value) else "NaN"
+            )
+            raise ValueError(
+                f"Input y contains {what}: row {place[0]} is {value}. Leave such rows out."
+            )
     return targets
 
 
@@ -56,7 +66,9 @@ def row_weights(sample_weight: Any, rows: int) -> NDArray[np.float64] | None:
     usable = np.isfinite(weights) & (weights >= 0)
     if not usable.all():
         row = usable.argmin()
-        raise ValueError(f"sample_weight: row {row} is {weights[row]}; it must be finite and 0 or more.")
+        raise ValueError(
+            f"sample_weight: row {row} is {weights[row]}; it must be finite and 0 or more."
+        )
     if not weights.any():
         raise ValueError("Every sample weight is zero, so no row can vote.")
     return weights

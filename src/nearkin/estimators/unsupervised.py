@@ -28,7 +28,7 @@ class KNeighborsTransformer(_Unsupervised, ByCount, neighbors.KNeighborsTransfor
 
 
 class RadiusNeighborsTransformer(_Unsupervised, ByRadius, neighbors.RadiusNeighborsTransformer):  # type: ignore[misc]
-    """Rows to a graph of those within a radius. See `sklearn.neighbors.RadiusNeighborsTransformer`."""
+    """Rows to a graph by radius. See `sklearn.neighbors.RadiusNeighborsTransformer`."""
 
     _parameter_constraints = constraints(neighbors.RadiusNeighborsTransformer)
 
@@ -45,7 +45,9 @@ def kneighbors_graph(
     n_jobs: int | None = None,
 ) -> Any:
     """Each row's k nearest, as a sparse matrix. See `sklearn.neighbors.kneighbors_graph`."""
-    model, queries = _source(X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    model, queries = _source(
+        X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params
+    )
     return model.kneighbors_graph(queries, n_neighbors, mode)
 
 
@@ -61,11 +63,15 @@ def radius_neighbors_graph(
     n_jobs: int | None = None,
 ) -> Any:
     """The rows within a radius of each. See `sklearn.neighbors.radius_neighbors_graph`."""
-    model, queries = _source(X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    model, queries = _source(
+        X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params
+    )
     return model.radius_neighbors_graph(queries, radius, mode)
 
 
-def _source(X: Any, mode: str, include_self: Any, n_jobs: int | None, **metric: Any) -> tuple[Any, Any]:
+def _source(
+    X: Any, mode: str, include_self: Any, n_jobs: int | None, **metric: Any
+) -> tuple[Any, Any]:
     """A fitted model for X, which may be one already, and the queries that give its own graph."""
     if include_self not in (True, False, "auto"):
         raise ValueError(f"include_self must be True, False or 'auto', not {include_self!r}.")
@@ -74,5 +80,7 @@ def _source(X: Any, mode: str, include_self: Any, n_jobs: int | None, **metric: 
         return NearestNeighbors(n_jobs=n_jobs, **metric).fit(X), X if keeps_self else None
     for name, value in metric.items():
         if value is not getattr(X, name) and value != getattr(X, name):
-            raise ValueError(f"{name}={value!r} was asked for, but the model has {getattr(X, name)!r}.")
+            raise ValueError(
+                f"{name}={value!r} was asked for, but the model has {getattr(X, name)!r}."
+            )
     return X, X._fit_X if keeps_self else None

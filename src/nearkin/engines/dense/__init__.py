@@ -90,7 +90,9 @@ class DenseEngine(BatchedEngine):
 
     def _batch_size(self, k: int, threads: int) -> int:
         columns = self._layout.ruler.columns
-        fitting = BATCH_BYTES // max(4, threads) // (20 * (capacity(k, self.count, columns) + columns))
+        fitting = (
+            BATCH_BYTES // max(4, threads) // (20 * (capacity(k, self.count, columns) + columns))
+        )
         return max(1, min(BATCH_QUERIES, fitting))
 
     def _gains_from_sorting(self, queries: int) -> bool:

@@ -97,7 +97,9 @@ class Angles:
         facts[LOSS] = sine * (1 + sine * sine) * (1 + codes.error) + 2.0**-21
 
     @staticmethod
-    def aim(codes: Codes, ruler: Ruler, block: Floats, query: Floats, reach: float, out: Any) -> None:
+    def aim(
+        codes: Codes, ruler: Ruler, block: Floats, query: Floats, reach: float, out: Any
+    ) -> None:
         per_unit, angle = 1 / block[UNIT], query[LOSS]
         if ruler.form.is_product:  # in units of the query's norm, doubled like the other case
             norm = sideways = 1.0

@@ -50,7 +50,9 @@ class Cells(Bundle):
     shells: Floats
 
 
-def make_cells(rows: Rows, metric: Metric, wanted: int, sizes: tuple[int, int], threads: int) -> Cells:
+def make_cells(
+    rows: Rows, metric: Metric, wanted: int, sizes: tuple[int, int], threads: int
+) -> Cells:
     """About `wanted` cells. `sizes` are the rows in a panel, and the most in a block."""
     (count, columns), wanted = rows.values.shape, min(wanted, MOST_CELLS)
     space, stored = make_space(metric, columns), store_rows(rows)
@@ -59,7 +61,9 @@ def make_cells(rows: Rows, metric: Metric, wanted: int, sizes: tuple[int, int], 
     planes, members = bisect(space, sample, 1 if is_product else wanted)
     centres, steps = np.zeros((len(members), sample.shape[1])), np.ones(len(members))
     for cell, own in enumerate([] if is_product else members):
-        find_centre(space, sample, own, np.zeros(len(own)), np.empty(sample.shape[1]), centres[cell])
+        find_centre(
+            space, sample, own, np.zeros(len(own)), np.empty(sample.shape[1]), centres[cell]
+        )
         if space.form.is_gap:
             steps[cell] = _step(space, ((sample[own] - centres[cell]) * space.stretch)[:, :columns])
     keys = np.empty(count, np.int64)

@@ -70,14 +70,20 @@ def make_coder(columns: int) -> Coder:
     row[:] = 0
     words, starts = aligned((2, size), np.int32)
     starts[:] = 0
-    return Coder(row, offset, aligned((size,), np.float32), words, starts, aligned((3,), np.float64))
+    return Coder(
+        row, offset, aligned((size,), np.float32), words, starts, aligned((3,), np.float64)
+    )
 
 
 @routine
 def encode_block(cells: Cells, codes: Codes, coder: Coder, block: int, first_panel: int) -> None:
     """Write a block's rows to `codes`, starting at `first_panel`."""
     size, numbers, shell = codes.tile.rows, cells.numbers, codes.blocks[block]
-    cell, first, last = cells.blocks[block][CELL], cells.blocks[block][FIRST], cells.blocks[block][LAST]
+    cell, first, last = (
+        cells.blocks[block][CELL],
+        cells.blocks[block][FIRST],
+        cells.blocks[block][LAST],
+    )
     scale = 1 / shell[UNIT] if codes.tile.is_dot else 1.0
     summed = worst = 0.0
     for at in range(last - first):

@@ -58,7 +58,9 @@ class Grid:
         facts[LOSS] = loss * (1 + ROUNDING) + size * ROUNDING + 2.0**-60
 
     @staticmethod
-    def aim(codes: Codes, ruler: Ruler, block: Floats, query: Floats, reach: float, out: Any) -> None:
+    def aim(
+        codes: Codes, ruler: Ruler, block: Floats, query: Floats, reach: float, out: Any
+    ) -> None:
         reach = (reach + NEGLIGIBLE) * (1 + codes.error) / block[STEP]
         out[SPREAD], out[LIMIT] = query[EXCESS], reach + query[LOSS] + query[SIZE]
 

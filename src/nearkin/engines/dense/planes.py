@@ -51,7 +51,9 @@ def bisect(space: Space, sample: Floats, wanted: int) -> tuple[Planes, list[NDAr
 
     grow(np.arange(len(sample)), 0)
     links = np.array(children, np.int32).reshape(-1, 2)
-    return Planes(np.reshape(normals, (-1, sample.shape[1])), np.array(heights, float), links), cells
+    return Planes(
+        np.reshape(normals, (-1, sample.shape[1])), np.array(heights, float), links
+    ), cells
 
 
 @routine

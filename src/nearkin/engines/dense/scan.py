@@ -25,7 +25,6 @@ from nearkin.engines.jit.vector import bits, full, greater, lesser, load, lowest
 from nearkin.engines.ranking import Ints, threshold
 from nearkin.engines.select import FARTHEST, Collector, begin, finish, narrow, offer, review, spare
 
-
 SKIM, HOME, AWAY = range(3)  # a step is its round × the number of blocks + its block
 
 
@@ -68,7 +67,10 @@ def make_probes(codes: Codes, columns: int, slots: int, k: int, skimmed: int) ->
         slots=active,
         dots=aligned((tile.queries, tile.rows), np.float32 if tile.is_float else np.int32),
         masks=masks,
-        minima=aligned((tile.queries, max(32, tile.rows, 1 << (2 * k - 1).bit_length()) if skimmed else LANES), np.float32),
+        minima=aligned(
+            (tile.queries, max(32, tile.rows, 1 << (2 * k - 1).bit_length()) if skimmed else LANES),
+            np.float32,
+        ),
         skimmed=skimmed,
         screened=np.zeros(16, np.int64),
     )
@@ -99,6 +101,8 @@ def search(
             store(collector.upper[slot], group, full(FARTHEST, LANES))
     for at in range(len(steps)):
         kind, block, active = steps[at] // len(cells.blocks), steps[at] % len(cells.blocks), 0
+        if kind == SKIM and radius < np.inf:
+            continue
         for slot in range(len(queries)):
             if (probes.homes[slot] == cells.blocks[block][CELL]) == (kind != AWAY):
                 probes.slots[active] = slot
@@ -107,7 +111,9 @@ def search(
             continue
         first, last = _panels(cells, codes, probes, block)
         if kind == SKIM:
-            _skim(codes, probes, collector, block, active, first, lesser(last, first + probes.skimmed))
+            _skim(
+                codes, probes, collector, block, active, first, lesser(last, first + probes.skimmed)
+            )
         else:
             _screen(cells, codes, probes, collector, queries, block, active, first, last)
     for slot in range(len(queries) if ends else 0):
@@ -124,8 +130,13 @@ def _approach(
     is_fresh = probes.cells[slot] != cell
     if is_fresh:
         probes.cells[slot] = cell
-        probes.norms[slot] = offset_from(cells.space, cells.centres[cell], probes.queries[slot], coder.offset)
-    if _least_total(collector.ruler, codes.blocks[block], probes.norms[slot]) > collector.reach[slot]:
+        probes.norms[slot] = offset_from(
+            cells.space, cells.centres[cell], probes.queries[slot], coder.offset
+        )
+    if (
+        _least_total(collector.ruler, codes.blocks[block], probes.norms[slot])
+        > collector.reach[slot]
+    ):
         return False
     if probes.coded[slot] != cell:
         if not is_fresh:
@@ -170,7 +181,13 @@ def _panels(cells: Cells, codes: Codes, probes: Probes, block: int) -> tuple[int
 
 @separate
 def _skim(
-    codes: Codes, probes: Probes, collector: Collector, block: int, active: int, first: int, last: int
+    codes: Codes,
+    probes: Probes,
+    collector: Collector,
+    block: int,
+    active: int,
+    first: int,
+    last: int,
 ) -> None:
     """Shorten reaches without listing a row: any k groups of rows hold k rows within their minima.
 
@@ -215,7 +232,11 @@ def _screen(
         _aim(codes, probes, collector, block, probes.slots[at])
     done = 0
     while done < active:
-        slots, is_full, panel = section(probes.slots, done, active), active - done >= tile.queries, first
+        slots, is_full, panel = (
+            section(probes.slots, done, active),
+            active - done >= tile.queries,
+            first,
+        )
         while True:
             if is_full:
                 panel = _sweep_all(codes, probes, slots, panel, last)

@@ -204,10 +204,14 @@ class Emitter:
 def _operation(on_panel: Callable[..., Any], output: str) -> Any:
     """A primitive that passes over panels until `on_panel` yields true."""
 
-    def define(codes: Any, probes: Any, slots: Any, count: Any, first: Any, last: Any) -> Definition:
+    def define(
+        codes: Any, probes: Any, slots: Any, count: Any, first: Any, last: Any
+    ) -> Definition:
         def emit(context: Any, b: Any, *values: Any) -> Any:
             own_codes, own_probes, own_slots, _, start, stop = values
-            words, facts = (field(context, b, codes, own_codes, name) for name in ("words", "facts"))
+            words, facts = (
+                field(context, b, codes, own_codes, name) for name in ("words", "facts")
+            )
             aims, dots, out = (
                 field(context, b, probes, own_probes, name) for name in ("words", "dots", output)
             )
@@ -257,7 +261,10 @@ def _lower_minima(emitter: Emitter, facts: Any, panel: Any, minima: list[Any]) -
         own = b.gep(pointer, [b.add(b.mul(width, I64(query)), group)])
         for start, bound in zip(emitter.starts, bounds, strict=True):
             # Not a select: LLVM would make that a masked store, which is slow on AMD.
-            old, name = read_at(b, own, start, emitter.floats), f"llvm.minnum.v{emitter.tile.lanes}f32"
+            old, name = (
+                read_at(b, own, start, emitter.floats),
+                f"llvm.minnum.v{emitter.tile.lanes}f32",
+            )
             write_at(b, own, start, call(b, name, emitter.floats, old, bound))
 
     emitter.bounds(facts, use)

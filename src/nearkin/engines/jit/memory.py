@@ -6,7 +6,8 @@ checked when NUMBA_BOUNDSCHECK=1.
 
 A `Bundle` gathers arrays, numbers and other bundles behind one pointer, so that calling a kernel
 costs the same however much state it needs. Any other field is a *constant*, fixed when the kernel
-compiles: kernels can read its integers and inner constants, and call its functions. Its `repr` identifies it.
+compiles: kernels can read its integers and inner constants, and call its functions. Its `repr`
+identifies it.
 """
 
 import array
@@ -38,7 +39,7 @@ class Bundle:
 
     def __post_init__(self) -> None:
         fields = vars(self).copy()
-        self.kind = tuple(zip(fields, map(describe, fields.values()), strict=True))
+        self.signature = tuple(zip(fields, map(describe, fields.values()), strict=True))
         self._table = array.array("q", itertools.chain(*map(_words, fields.values())))
         self.address = self._table.buffer_info()[0]
 
@@ -60,7 +61,7 @@ def describe(value: Any) -> Any:
             raise TypeError("kernels take C-contiguous arrays")
         return _array_kind(value.ndim, value.dtype)
     if isinstance(value, Bundle):
-        return value.kind
+        return value.signature
     if isinstance(value, float):
         return float
     return int if isinstance(value, int | np.integer) else value

@@ -72,7 +72,7 @@ def routine_type(function: Callable[..., Any], inline: bool | None) -> Any:
         def generic(self, kinds: Sequence[Any], keywords: Any) -> Any:
             return lowered(tuple(map(_general, kinds))).signature
 
-    @lower_builtin(function, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
+    @lower_builtin(function, types.VarArg(types.Any))
     def call(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
         result = lowered(signature.args)
         context.add_linking_libs([result.library])

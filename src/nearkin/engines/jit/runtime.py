@@ -77,7 +77,7 @@ class kernel:  # noqa: N801 (a decorator)
         return self._entry(arguments)(*map(_passed, arguments))
 
     def bind(self, *fixed: Any, then: tuple[Any, ...]) -> Callable[..., Any]:
-        """Fix the first arguments. The rest must be like `then`, and are not checked: it is quick."""
+        """Fix the first arguments. The rest must be like `then`; for speed, nothing checks that."""
         bound = functools.partial(self._entry(fixed + then), *map(_passed, fixed))
         vars(bound)["keeps_alive"] = fixed
         return bound

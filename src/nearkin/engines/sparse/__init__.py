@@ -41,9 +41,13 @@ class SparseEngine(BatchedEngine):
         super().__init__(2e-6 + min(self.count, (self._lengths**2.0).sum() / self.count) * 1e-9)
         sizes = self._sizes(values, owners, self.count)
         by_size = np.argsort(sizes, kind="stable").astype(np.int32)
-        levels = np.minimum(np.log2(self.count / np.maximum(self._lengths, 1)) // LEVEL_BITS, LEVELS - 1)
+        levels = np.minimum(
+            np.log2(self.count / np.maximum(self._lengths, 1)) // LEVEL_BITS, LEVELS - 1
+        )
         levels = levels.astype(np.int32)
-        squares = np.bincount(levels[columns] * np.int64(self.count) + owners, values * values, LEVELS * self.count)
+        squares = np.bincount(
+            levels[columns] * np.int64(self.count) + owners, values * values, LEVELS * self.count
+        )
         norms = np.sqrt(squares.reshape(LEVELS, -1).cumsum(axis=0) + 1e-300)
         extremes, filled = np.zeros((2, shape[1])), self._lengths > 0
         for extreme, reduction in zip(extremes, (np.minimum, np.maximum), strict=True):
@@ -95,7 +99,9 @@ class SparseEngine(BatchedEngine):
     def _ready(self, queries: Any) -> Queries:  # type: ignore[override]
         starts, columns, values, owners = self._entries(queries)
         order = np.lexsort((self._lengths[columns], owners))
-        return Queries(starts, columns, values, order, self._sizes(values, owners, queries.shape[0]))
+        return Queries(
+            starts, columns, values, order, self._sizes(values, owners, queries.shape[0])
+        )
 
     def _worker(self, k: int, queries: int) -> Worker:
         scratch = make_scratch(self._postings)

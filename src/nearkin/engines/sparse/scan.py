@@ -128,7 +128,7 @@ def _ending(kind: Kind, total: float, sizes: float) -> float:
 @inlined
 def _gain(kind: Kind, value: float, wanted: float) -> float:
     if kind.form.is_gap:
-        return 2 * lesser(abs(value), abs(wanted)) * ((value > 0) == (wanted > 0))  # type: ignore[no-any-return]
+        return 2 * lesser(abs(value), abs(wanted)) * ((value > 0) == (wanted > 0))
     return value * (wanted * kind.factor)
 
 
@@ -153,13 +153,22 @@ def search(
             at = queries.order[first + rank]
             column, level = queries.columns[at], index.levels[queries.columns[at]]
             start, stop = index.list_starts[column], index.list_starts[column + 1]
-            if stop - start > seen + 256 and _can_stop(scratch, collector, query, rank, level, seen, stop - start):
+            if stop - start > seen + 256 and _can_stop(
+                scratch, collector, query, rank, level, seen, stop - start
+            ):
                 break
             seen, rank = _accumulate(scratch, start, stop, queries.values[at], seen), rank + 1
         _offer_seen(scratch, collector, query, rank, level, seen)
         if rank == length:
             _offer_unseen(scratch, collector, query)
-        finish(collector, 0, query, radius, distances[collector.targets[number]], ids[collector.targets[number]])
+        finish(
+            collector,
+            0,
+            query,
+            radius,
+            distances[collector.targets[number]],
+            ids[collector.targets[number]],
+        )
         for at in range(seen):
             scratch.gains[scratch.seen[at]] = scratch.is_seen[scratch.seen[at]] = 0
         for at in range(first, first + length):
@@ -223,7 +232,9 @@ def _bounds(scratch: Scratch, query: Any, rest: Any, level: int, row: int) -> tu
 
 
 @routine
-def _narrow_by_seen(scratch: Scratch, collector: Collector, query: Any, rank: int, seen: int) -> None:
+def _narrow_by_seen(
+    scratch: Scratch, collector: Collector, query: Any, rank: int, seen: int
+) -> None:
     rest, reach, count = _rest(scratch.postings, query, rank), collector.reach[0], 0
     for at in range(seen):
         upper = _bounds(scratch, query, rest, 0, scratch.seen[at])[1]
@@ -248,7 +259,13 @@ def _least_unseen(index: Postings, query: Any, rank: int, level: int) -> Any:
 
 @routine
 def _can_stop(
-    scratch: Scratch, collector: Collector, query: Any, rank: int, level: int, seen: int, length: int
+    scratch: Scratch,
+    collector: Collector,
+    query: Any,
+    rank: int,
+    level: int,
+    seen: int,
+    length: int,
 ) -> bool:
     """Whether the unread columns can be skipped, and that beats reading a list of this length."""
     _narrow_by_seen(scratch, collector, query, rank, seen)

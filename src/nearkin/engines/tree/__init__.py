@@ -30,7 +30,7 @@ class TreeEngine(BatchedEngine):
 
     def __init__(self, rows: Rows, metric: Metric, n_jobs: int | None) -> None:
         self.count, columns = rows.values.shape
-        super().__init__(1e-7 * min(1.6**min(columns, 16), self.count / 100 + 1))
+        super().__init__(1e-7 * min(1.6 ** min(columns, 16), self.count / 100 + 1))
         self._tree = grow_tree(rows, metric.stretch(columns), n_jobs)
         self._ruler = make_ruler(metric, columns)
         self._stored = Stored(self._tree.leaves, 0, 0, np.empty(0))

@@ -23,8 +23,8 @@ from nearkin.engines.jit.vector import (
     greater,
     greatest,
     least,
-    like,
     lesser,
+    like,
     load,
     lowest_bit,
     store,
@@ -105,7 +105,9 @@ def _plant(rows: Rows, stretch: NDArray[np.float64], threads: int) -> Tree:
 
 
 @kernel
-def _cut_all(tree: Tree, keys: NDArray[Any], first: int, last: int, widest: int, finest: int) -> None:
+def _cut_all(
+    tree: Tree, keys: NDArray[Any], first: int, last: int, widest: int, finest: int
+) -> None:
     """Cut the ranges of `widest` down to `finest` leaves within first..last, depth first.
 
     A range of one leaf is not cut but gets its box.
@@ -138,7 +140,10 @@ def _cut(tree: Tree, keys: NDArray[Any], first: int, middle: int, last: int) -> 
 def _widest_column(tree: Tree, first: int, last: int) -> int:
     best, widest = 0, -1.0
     for column in range(len(tree.leaves[first])):
-        lows, highs = full(like(tree.leaves, np.inf), GLIMPSE), full(like(tree.leaves, -np.inf), GLIMPSE)
+        lows, highs = (
+            full(like(tree.leaves, np.inf), GLIMPSE),
+            full(like(tree.leaves, -np.inf), GLIMPSE),
+        )
         for step in range(SAMPLED_LEAVES):
             leaf = first + (last - first) * step // SAMPLED_LEAVES
             some = load(tree.leaves[leaf][column], step * GLIMPSE % LEAF, GLIMPSE)

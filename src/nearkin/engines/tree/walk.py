@@ -18,9 +18,9 @@ from nearkin.engines.jit.vector import (
     full,
     greater,
     least,
+    lesser,
     load,
     lowest_bit,
-    lesser,
     store,
     vectors,
     where,
@@ -139,7 +139,9 @@ def _visit(tree: Tree, collector: Collector, query: Floats, leaf: int, totals: F
         narrow(collector, 0, threshold(totals, size, k, spare(k))[0] * (1 + slack) + floor)
     if count == 0 and collector.reach[0] < FARTHEST:  # a review now would find little to drop
         collector.due[0] = k + 2 * spare(k) + 4
-    near = bits(load(totals, 0, LEAF) <= collector.reach[0] * (1 + slack) + floor) & ((1 << size) - 1)
+    near = bits(load(totals, 0, LEAF) <= collector.reach[0] * (1 + slack) + floor) & (
+        (1 << size) - 1
+    )
     if not near:
         return
     while near:

@@ -184,6 +184,15 @@ def test_hamming_queries_need_not_be_binary():
     assert_exact(engine.nearest(queries, 9, 1), all_distances(rows, queries, "hamming"))
 
 
+@given(problem=problems, k=ks, allowance=st.sampled_from([0, 20_000]))
+def test_dense_makes_the_codes_that_it_has_no_room_to_keep(problem, k, allowance, monkeypatch):
+    monkeypatch.setattr(dense, "CODES_SHARE", 0)
+    monkeypatch.setattr(dense, "CODES_ALLOWANCE", allowance)
+    built, rows, queries, expected = prepared("cells", "euclidean", problem)
+    assert built._layout.codes.words.nbytes <= allowance
+    assert_exact(built.nearest(queries, min(k, len(rows)), 2), expected)
+
+
 def test_dense_turns_to_float32_when_codes_stop_paying(monkeypatch):
     monkeypatch.setattr(scanner, "WORTH_COMPILING", 0)
     both = np.random.default_rng(0).normal(size=(3200, 64))

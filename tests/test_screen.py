@@ -13,6 +13,7 @@ from nearkin import forms
 from nearkin.engines.contract import Rows
 from nearkin.engines.dense import DenseEngine, scan
 from nearkin.engines.dense.cells import FIRST, LAST
+from nearkin.engines.dense.codes import make_codes
 from nearkin.engines.dense.cpu import TILES, best_tile, usable_tiles
 from nearkin.engines.dense.scanner import Scanner
 from nearkin.engines.dense.tile import Emitter
@@ -47,10 +48,14 @@ def screened(tile, metric, rows, query, cells):
     totals = all_distances(rows, query[None], metric)[0]
     layout = DenseEngine(Rows(rows), find_metric(metric, None, None, rows), 1, cells, tile)._layout
     scanner = Scanner(layout, layout.codes.tile, 1, 1)
+    codes = make_codes(
+        layout.codes.tile, layout.codes.screen, layout.cells, len(query), layout.block
+    )
+    codes = codes if tile.is_transient else layout.codes
     scanner.probes.queries[0, : len(query)] = query
     kept, lower, upper = np.zeros((3, len(rows)))
     screen_each_pair(
-        layout.cells, layout.codes, scanner.probes, scanner.collector, totals, kept, lower, upper
+        layout.cells, codes, scanner.probes, scanner.collector, totals, kept, lower, upper
     )
     return totals, kept, lower, upper
 

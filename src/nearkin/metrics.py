@@ -57,8 +57,8 @@ class Metric:
     def report(self, totals: Array) -> Array:
         """The distances for these totals."""
         if self.ending == Ending.QUOTIENT:
-            quotients: Array = np.minimum(totals / self.divisor, self.ceiling)
-            return quotients + 0.0  # no negative zero
+            quotients: Array = np.minimum(totals / self.divisor, self.ceiling) + 0.0  # never -0.0
+            return quotients
         if self.ending == Ending.ROOT:
             return np.float_power(totals, 1 / self.power)
         if self.ending == Ending.SQUARE_ROOT:

@@ -50,7 +50,7 @@ def blank(queries: int, k: int) -> Neighbours:
 def in_order(
     queries: int, owners: NDArray[Any], distances: NDArray[Any], ids: NDArray[Any], radius: float
 ) -> Ragged:
-    """Lists from pairs that come sorted by query and then by row, less those beyond `radius`."""
+    """Lists from pairs, each query's in the order of their rows, less those beyond `radius`."""
     if radius < np.inf:
         near = distances <= radius
         owners, distances, ids = owners[near], distances[near], ids[near]

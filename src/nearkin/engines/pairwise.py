@@ -15,7 +15,8 @@ from nearkin.metrics import Metric
 from nearkin.results import Neighbours, Ragged, blank, first_k, in_order, joined, only
 from nearkin.threads import pieces, run, thread_count
 
-BLOCK_CELLS = 2**15  # of scratch space; small enough to stay in cache
+BLOCK_CELLS = 2**17  # queries × rows at a time
+PAIR_CELLS = 2**14  # pairs × columns measured at a time; small enough to stay in cache
 UNSCREENED_CELLS = 2**13  # below this, measuring every row is quicker than screening
 FUNCTION_CELLS = 2**19  # queries × rows, and rows × columns, for one call of a function
 
@@ -35,8 +36,12 @@ class PairwiseEngine(Engine):
         self._wide = self._rows.wide()
         self._stretch = metric.stretch(self._wide.shape[1])
         self._centre = self._wide.mean(axis=0)
-        self._centred = (self._wide - self._centre) * self._stretch
-        self._squares = np.einsum("ij,ij->i", self._centred, self._centred)
+        # Each centred row, then its squared norm.
+        self._lifted = np.empty((self.count, self._wide.shape[1] + 1))
+        centred = np.subtract(self._wide, self._centre, out=self._lifted[:, :-1])
+        if metric.weights is not None:
+            centred *= self._stretch
+        self._lifted[:, -1] = np.einsum("ij,ij->i", centred, centred)
 
     def values(self) -> NDArray[Any]:
         return self._rows.values
@@ -47,9 +52,9 @@ class PairwiseEngine(Engine):
         distances, ids = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         for part in pieces(len(queries), BLOCK_CELLS // self.count):
             wide = np.ascontiguousarray(queries[part], np.float64)
-            owners, numbers = np.divmod(self._candidates(wide, k), self.count)
+            numbers, owners = np.divmod(self._candidates(wide, k), len(wide))
             totals = np.empty(len(owners))
-            for some in pieces(len(owners), BLOCK_CELLS // wide.shape[1]):
+            for some in pieces(len(owners), PAIR_CELLS // wide.shape[1]):
                 pairs = self._wide.take(numbers[some], 0), wide.take(owners[some], 0)
                 totals[some] = self._metric.totals(*pairs)
             found = in_order(len(wide), owners, self._metric.report(totals), numbers, radius)
@@ -57,24 +62,29 @@ class PairwiseEngine(Engine):
         return distances, ids
 
     def _candidates(self, queries: NDArray[np.float64], k: int) -> NDArray[np.int64]:
-        """Flat positions in queries × rows, each query's answer among them."""
+        """Flat positions in rows × queries, each query's answer among them."""
         form = self._metric.form
         assert form is not None
         if queries.size * self.count <= UNSCREENED_CELLS or not (form.is_square or form.is_gap):
             return np.arange(len(queries) * self.count)
         centred = (queries - self._centre) * self._stretch
-        scale = np.einsum("ij,ij->i", centred, centred) + self._squares.max()
+        scale = np.einsum("ij,ij->i", centred, centred) + self._lifted[:, -1].max()
         if form.is_square:
-            estimates = (-2 * centred) @ self._centred.T  # the total, less the query's own square
-            estimates += self._squares
+            # The total, less the query's own squared norm.
+            estimates = self._lifted @ np.vstack([-2 * centred.T, np.ones(len(queries))])
         else:
             from scipy.spatial.distance import cdist
 
-            estimates = cdist(centred, self._centred, "chebyshev" if form.is_max else "cityblock")
+            estimates = cdist(
+                self._lifted[:, :-1], centred, "chebyshev" if form.is_max else "cityblock"
+            )
             scale = np.sqrt((scale + 1e-300) * queries.shape[1])
         # In any order of summation, estimates and totals are each out by less than a quarter of it.
         error = (queries.shape[1] + 16) * 2.0**-46 * scale + 1e-300
-        return np.flatnonzero(estimates <= _kth(estimates, k) + error[:, None])
+        # The k-th least of the groups' minima is little above the k-th least of all, and quicker.
+        groups = min(self.count, 4 * k)
+        minima = estimates[: self.count // groups * groups].reshape(-1, groups, len(queries)).min(0)
+        return np.flatnonzero(estimates <= _kth(minima.T, k)[:, 0] + error)
 
 
 class FunctionEngine(Engine):

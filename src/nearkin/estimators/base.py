@@ -83,13 +83,12 @@ class Indexed:
     def _table(self, X: Any, reset: bool) -> Any:
         """X as an array or sparse matrix, with its columns checked. `Index` checks the values."""
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub"
-        if (
-            is_plain
-            and not reset
-            and X.shape[1] == self.n_features_in_
-            and not hasattr(self, "feature_names_in_")
-        ):
-            return X
+        if is_plain and not hasattr(
+            self, "feature_names_in_"
+        ):  # spares small jobs the checks below
+            self.n_features_in_ = X.shape[1] if reset else self.n_features_in_
+            if X.shape[1] == self.n_features_in_:
+                return X
         options = {"accept_sparse": True, "ensure_all_finite": False}
         try:
             return validate_data(self, X, reset=reset, skip_check_array=bool(is_plain), **options)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from nearkin.engines.batches import FEW, BatchedEngine, Worker
 from nearkin.engines.contract import Rows
 from nearkin.engines.dense.angles import Angles
-from nearkin.engines.dense.cells import make_cells
+from nearkin.engines.dense.cells import FIRST, make_cells
 from nearkin.engines.dense.codes import encode_blocks, make_coder, make_codes
 from nearkin.engines.dense.costs import Costs
 from nearkin.engines.dense.cpu import Tile, best_tile
@@ -32,6 +32,8 @@ BLOCK_BYTES = 2**17  # of codes: stays in the second-level cache while a batch p
 BLOCK_ROWS = 2048  # at most; smaller blocks are thinner shells, but each costs every query an aim
 BATCH_QUERIES = 384  # more would share each block's trip from memory, but crowd the cache
 BATCH_BYTES = 2**26  # of scratch space, for four threads or more together
+# Codes are kept while they fit in this share of the rows' own bytes, plus this many bytes.
+CODES_SHARE, CODES_ALLOWANCE = 0.5, 120e6
 
 
 class DenseEngine(BatchedEngine):
@@ -54,11 +56,14 @@ class DenseEngine(BatchedEngine):
         block = max(1, min(BLOCK_ROWS, BLOCK_BYTES // columns) // tile.rows) * tile.rows
         grouped = make_cells(self._rows, metric, cells, (tile.rows, block), threads)
         screen = Angles if tile.is_dot else Grid
-        codes = make_codes(tile, screen, grouped, columns, len(grouped.numbers))
-        self._layout = Layout(grouped, codes, ruler, block, costs)
+        room = CODES_SHARE * rows.values.nbytes + CODES_ALLOWANCE - 12 * self.count
+        starts = np.append(grouped.blocks[:, FIRST], len(grouped.numbers))
+        kept = 0 if tile.is_transient else np.count_nonzero(starts[1:] * (columns + 15) <= room)
+        codes = make_codes(tile, screen, grouped, columns, starts[kept])
+        self._layout = Layout(grouped, codes, int(kept), ruler, block, costs)
         run(
             lambda part: encode_blocks(grouped, codes, make_coder(columns), part.start, part.stop),
-            pieces(len(grouped.blocks), min(32, -(-len(grouped.blocks) // (2 * threads)))),
+            pieces(self._layout.kept, min(32, -(-self._layout.kept // (2 * threads)))),
             threads,
         )
 

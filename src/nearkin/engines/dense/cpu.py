@@ -24,6 +24,7 @@ class Tile:
     offset: int = 0  # added to the rows' codes, where the instruction takes them unsigned
     narrow: bool = False  # sums are 16 bits wide, two to a word, and are widened now and then
     is_float: bool = False
+    is_transient: bool = False  # codes are made for one block at a time, as they are needed
     form: Form = SQUARES
 
     def __repr__(self) -> str:  # names cache files, so it cannot depend on a set's order
@@ -58,8 +59,10 @@ class Tile:
         return replace(self, form=form, offset=128 if form.is_gap and self.offset else self.offset)
 
     def in_float32(self) -> "Tile":
-        """The same block, for rows that are not rounded to codes."""
-        return replace(self, instruction="", offset=0, narrow=False, is_float=True)
+        """The same block, for rows that are not rounded. Keeping those would double the index."""
+        return replace(
+            self, instruction="", offset=0, narrow=False, is_float=True, is_transient=True
+        )
 
 
 def _tile(name: str, needs: str, instruction: str, lanes: int, vectors: int, **rest: int) -> Tile:

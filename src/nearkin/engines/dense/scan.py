@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from nearkin.engines.dense.cells import CELL, FIRST, INNER, LAST, OUTER, Cells
 from nearkin.engines.dense.codes import UNDERFLOW, Coder, Codes, encode_block, make_coder
+from nearkin.engines.dense.cpu import Tile
 from nearkin.engines.dense.planes import home
 from nearkin.engines.dense.space import NEGLIGIBLE, offset_from, padded
 from nearkin.engines.dense.tile import CODES, GAIN, SPREAD, STRETCH, skim, sweep
@@ -48,8 +49,8 @@ class Probes(Bundle):
     screened: NDArray[np.int64]  # one tally of rows × queries
 
 
-def make_probes(codes: Codes, columns: int, slots: int, k: int, skimmed: int) -> Probes:
-    tile, steps = codes.tile, codes.words.shape[1]
+def make_probes(tile: Tile, columns: int, slots: int, k: int, skimmed: int) -> Probes:
+    steps = -(-columns // tile.columns_per_word)
     queries = aligned((slots, padded(columns)), np.float64)
     queries[:, columns:] = 0
     homes, cells, coded, active = np.empty((4, slots + 16), np.int32)
@@ -171,10 +172,10 @@ def _aim(codes: Codes, probes: Probes, collector: Collector, block: int, slot: i
 
 @inlined
 def _panels(cells: Cells, codes: Codes, probes: Probes, block: int) -> tuple[int, int]:
-    """Where a block's codes are. Float32 ones would double the index, so they are made here."""
+    """The panels that hold a block's codes. Transient ones are made here."""
     bounds = cells.blocks[block]
-    first = 0 if codes.tile.is_float else bounds[FIRST] // codes.tile.rows
-    if codes.tile.is_float:
+    first = 0 if codes.tile.is_transient else bounds[FIRST] // codes.tile.rows
+    if codes.tile.is_transient:
         encode_block(cells, codes, probes.coder, block, first)
     return first, first - (bounds[FIRST] - bounds[LAST]) // codes.tile.rows
 

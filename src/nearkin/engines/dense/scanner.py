@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ class Layout:
 
     cells: Cells
     codes: Codes
+    kept: int  # the number of blocks that `codes` holds; later ones are transient
     ruler: Ruler
     block: int  # the most rows in one
     costs: Costs
@@ -39,28 +40,35 @@ class Scanner:
     def __init__(
         self, layout: Layout, tile: Tile, k: int, slots: int, blocks: slice = slice(None)
     ) -> None:
-        cells, codes, columns = layout.cells, layout.codes, layout.ruler.columns
-        if tile.is_float:
-            codes = make_codes(tile, codes.screen, cells, columns, layout.block)
+        cells, columns = layout.cells, layout.ruler.columns
         every = np.arange(len(cells.blocks), dtype=np.int32)
         skims, skimmed = _skims(layout, k) if slots > FEW and not tile.is_float else (every[:0], 0)
         steps = np.concatenate([skims, *(every[blocks] + n * len(every) for n in (HOME, AWAY))])
         gauge = make_gauge(cells.stored, cells.numbers, columns)
         self.collector = make_collector(layout.ruler, gauge, cells.numbers, k, slots, slots)
-        self.probes = make_probes(codes, columns, slots, k, skimmed)
-        fixed = cells, codes, self.probes, self.collector
-        self._call = search.bind(*fixed, then=(steps, 1, 1, *SEARCHER_ARGUMENTS))
+        self.probes = make_probes(tile, columns, slots, k, skimmed)
         size = CALL_CELLS // (slots * layout.block * (columns + 64))
-        self._stretches = [steps[part] for part in pieces(len(steps), size)] or [steps]
+        is_kept = steps % len(every) < (0 if tile.is_transient else layout.kept)
+        self._stretches: list[Callable[..., None]] = []
+        for run in np.split(steps, np.flatnonzero(np.diff(is_kept)) + 1):
+            codes = layout.codes
+            if len(run) and (tile.is_transient or run[0] % len(every) >= layout.kept):
+                own = replace(tile, is_transient=True)
+                codes = make_codes(own, codes.screen, cells, columns, layout.block)
+            fixed = cells, codes, self.probes, self.collector
+            self._stretches += [
+                search.bind(*fixed, run[part], then=(1, 1, *SEARCHER_ARGUMENTS))
+                for part in pieces(len(run), size) or [slice(0)]
+            ]
 
     def __call__(self, *arguments: Any) -> None:
-        for at, steps in enumerate(self._stretches):
+        for at, stretch in enumerate(self._stretches):
             checkpoint()
-            self._call(steps, at == 0, at == len(self._stretches) - 1, *arguments)
+            stretch(at == 0, at == len(self._stretches) - 1, *arguments)
 
     def quickest(self) -> Callable[..., None]:
         """The same function, with no Python in it if one stretch is all."""
-        whole = functools.partial(self._call, self._stretches[0], 1, 1)
+        whole = functools.partial(self._stretches[0], 1, 1)
         return whole if len(self._stretches) == 1 else self
 
 

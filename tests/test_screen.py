@@ -17,7 +17,7 @@ from nearkin.engines.dense.codes import make_codes
 from nearkin.engines.dense.cpu import TILES, best_tile, usable_tiles
 from nearkin.engines.dense.scanner import Scanner
 from nearkin.engines.dense.tile import Emitter
-from nearkin.engines.jit.runtime import kernel
+from nearkin.engines.jit.runtime import features_of, kernel
 from nearkin.engines.jit.vector import load, store
 from nearkin.engines.select import begin
 from nearkin.engines.tree.powers import POWER_FLOOR, POWER_SLACK, rough_power
@@ -99,6 +99,15 @@ def test_rough_powers_stay_within_their_stated_error(power):
     assert (abs(found - expected) <= expected * POWER_SLACK / 2 + POWER_FLOOR).all()
 
 
+def llvm_target(triple):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    try:
+        return llvm.Target.from_triple(triple)
+    except RuntimeError:
+        pytest.skip(f"this build of LLVM has no {triple} target")
+
+
 X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 
 
@@ -115,12 +124,7 @@ X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
     ],
 )
 def test_every_tile_compiles_for_its_own_cpu(name, triple, mnemonic, form):
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    try:
-        target = llvm.Target.from_triple(triple)
-    except RuntimeError:
-        pytest.skip(f"this build of LLVM has no {triple} target")
+    target = llvm_target(triple)
     module, words = ir.Module(), ir.IntType(32).as_pointer()
     tile, module.triple = TILES[name].for_form(form), triple
     arguments = [ir.IntType(64)] + [words] * (2 + tile.queries)
@@ -135,6 +139,14 @@ def test_every_tile_compiles_for_its_own_cpu(name, triple, mnemonic, form):
     parsed.verify()
     machine = target.create_target_machine(features=",".join("+" + need for need in tile.needs))
     assert ("ret" if form.is_max else mnemonic) in machine.emit_assembly(parsed)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "has_dot"), [("apple-m1", True), ("neoverse-n1", True), ("cortex-a72", False)]
+)
+def test_the_arm_dot_product_is_known_from_the_cpus_name(cpu, has_dot):
+    llvm_target(ARM)
+    assert (TILES["neon"].needs <= features_of(ARM, cpu, "+neon")) == has_dot
 
 
 def test_a_tile_can_be_named_only_if_this_cpu_runs_it(monkeypatch):

@@ -9,7 +9,8 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future
+from queue import SimpleQueue
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -25,9 +26,36 @@ class _AbandonedError(Exception):
     """Another thread of this job failed or was interrupted."""
 
 
-@functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(MOST_THREADS, "nearkin")
+class _Pool:
+    """As many threads as the largest job has asked for. ThreadPoolExecutor can start more."""
+
+    def __init__(self) -> None:
+        self._calls: SimpleQueue[tuple[Future[None], Callable[[], None]]] = SimpleQueue()
+        self._size, self._lock = 0, threading.Lock()
+
+    def offer(self, call: Callable[[], None], threads: int) -> list[Future[None]]:
+        """Have up to this many threads make a call that raises nothing, unless it is cancelled."""
+        with self._lock, contextlib.suppress(RuntimeError):  # at exit, or at a system limit
+            while self._size < threads:
+                threading.Thread(target=self._serve, name="nearkin", daemon=True).start()
+                self._size += 1
+        futures: list[Future[None]] = [Future() for _ in range(min(threads, self._size))]
+        for future in futures:
+            self._calls.put((future, call))
+        return futures
+
+    def _serve(self) -> None:
+        while True:
+            future, call = self._calls.get()
+            if future.set_running_or_notify_cancel():
+                call()
+                del call  # an idle thread must not keep a job's arrays alive
+                future.set_result(None)
+            else:
+                del call
+
+
+_pool = functools.cache(_Pool)
 
 
 @functools.cache
@@ -86,14 +114,12 @@ def run(work: Callable[[T], object], tasks: Iterable[T], threads: int) -> None:
         finally:
             _job.failures = outer
 
-    helpers: list[Future[None]] = []
     try:
-        with contextlib.suppress(RuntimeError):  # no new threads: at exit, or at a system limit
-            for _ in range(threads - 1):
-                helpers.append(_pool().submit(drain))
+        helpers = _pool().offer(drain, threads - 1) if threads > 1 else []
         drain()
-        if helpers:
-            wait([helper for helper in helpers if not helper.cancel()])
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
     except BaseException as failure:
         failures.append(failure)
     if failures:

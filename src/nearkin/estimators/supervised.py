@@ -224,8 +224,8 @@ class RadiusNeighborsClassifier(_Classifier, ByRadius, neighbors.RadiusNeighbors
             return []
         if self.outlier_label_ is None:
             raise ValueError(
-                f"No neighbors found for test samples {queries}. Use a larger radius, or set "
-                "outlier_label."
+                f"No neighbors found for test samples {queries}, so they have no class. Use a "
+                "larger radius, or set outlier_label."
             )
         label = self.outlier_label_[output]
         if label not in self._outputs()[output][0]:

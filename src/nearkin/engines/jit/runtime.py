@@ -15,6 +15,7 @@ from types import FunctionType
 from typing import Any
 
 import numba
+from llvmlite import binding as llvm
 from numba.core import compiler
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
@@ -23,6 +24,16 @@ from nearkin.engines.jit.memory import Bundle, describe, numba_type
 from nearkin.engines.jit.routines import KernelLibrary
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+_DOT_PRODUCT = """
+define i32 @dot(<16 x i8> %a, <16 x i8> %b) {
+  %x = sext <16 x i8> %a to <16 x i32>
+  %y = sext <16 x i8> %b to <16 x i32>
+  %products = mul <16 x i32> %x, %y
+  %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %products)
+  ret i32 %sum
+}
+"""
 
 # A child forked in mid-compilation would inherit Numba's lock, held by a thread that it lacks.
 _compiling = threading.RLock()
@@ -45,7 +56,17 @@ def target() -> tuple[str, str, str]:
 @functools.cache
 def features() -> frozenset[str]:
     """What that target can run. An instruction that it lacks would abort LLVM."""
-    return frozenset(flag[1:] for flag in target()[2].split(",") if flag.startswith("+"))
+    return features_of(*target())
+
+
+def features_of(triple: str, cpu: str, flags: str) -> frozenset[str]:
+    """On x86 the flags list everything. On Arm the CPU's name implies most, so LLVM is asked."""
+    listed = frozenset(flag[1:] for flag in flags.split(",") if flag.startswith("+"))
+    if not triple.startswith(("aarch64", "arm64")):
+        return listed
+    machine = llvm.Target.from_triple(triple).create_target_machine(cpu, flags)
+    has_dot = "sdot" in machine.emit_assembly(llvm.parse_assembly(_DOT_PRODUCT))
+    return listed | ({"neon", "dotprod"} if has_dot else set())
 
 
 @functools.cache

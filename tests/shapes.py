@@ -17,7 +17,15 @@ def _near_copies(random, shape):
     return base * (1 + 2.0**-52 * random.integers(-2, 3, size=shape))
 
 
+def _constant_columns(random, shape):
+    """Constant, but for one late row, which may be a query."""
+    values = np.where(random.random(shape[1]) < 0.6, 0.3, random.normal(size=shape))
+    values[-random.integers(1, min(30, shape[0]))] += 0.1
+    return values
+
+
 SHAPES = {
+    "constant columns": _constant_columns,
     "gaussian": lambda random, shape: random.normal(size=shape),
     "float32": lambda random, shape: random.normal(size=shape).astype(np.float32),
     "bytes": lambda random, shape: random.integers(256, size=shape).astype(np.uint8),

@@ -188,10 +188,7 @@ def _first_fault(array: NDArray[Any], limits: Limits, n_jobs: int | None) -> tup
             found.append((chunk.start + row, column))
 
     chunks = pieces(len(array), _CHUNK_CELLS // array.shape[1])
-    if len(chunks) == 1:
-        inspect(chunks[0])
-    else:
-        run(inspect, chunks, thread_count(n_jobs, array.nbytes * 5e-11))
+    run(inspect, chunks, thread_count(n_jobs, array.nbytes * 5e-11))
     return min(found, default=None)
 
 

@@ -26,7 +26,6 @@ from nearkin.results import (
     Lists,
     Neighbours,
     Ragged,
-    blank,
     joined,
     only,
     without_self,
@@ -150,7 +149,8 @@ class Index:
         return only(found, found[2] != np.repeat(np.arange(self._count), found[0]))
 
     def _search_own(self, k: int) -> Neighbours:
-        values, (distances, ids) = self._rows(), blank(self._count, k)
+        values, shape = self._rows(), (self._count, k)
+        distances, ids = np.empty(shape), np.empty(shape, np.int64)
         for part in pieces(self._count, BATCH_CELLS // k):
             found = self._engine.nearest(values[part], k + 1, self.n_jobs)
             distances[part], ids[part] = without_self(found, np.arange(part.start, part.stop))

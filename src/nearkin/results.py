@@ -102,6 +102,8 @@ def renumber(ids: NDArray[np.int64], numbers: NDArray[Any]) -> NDArray[np.int64]
 def without_self(neighbours: Neighbours, own: NDArray[np.int64]) -> Neighbours:
     """Drop each query's own row, or its last neighbour where equal rows crowded it out."""
     distances, ids = neighbours
+    if (ids[:, 0] == own).all():
+        return distances[:, 1:], ids[:, 1:]
     keep = ids != own[:, None]
     keep[:, -1] &= ~keep.all(axis=1)
     return distances[keep].reshape(len(ids), -1), ids[keep].reshape(len(ids), -1)

@@ -100,6 +100,11 @@ def checkpoint() -> None:
 
 def run(work: Callable[[T], object], tasks: Iterable[T], threads: int) -> None:
     """Call `work` on every task. The first failure, Ctrl-C included, stops all and is raised."""
+    if threads == 1:
+        for task in tasks:
+            checkpoint()
+            work(task)
+        return
     pending = iter(list(tasks))
     failures: list[BaseException] = []
 
@@ -115,7 +120,7 @@ def run(work: Callable[[T], object], tasks: Iterable[T], threads: int) -> None:
             _job.failures = outer
 
     try:
-        helpers = _pool().offer(drain, threads - 1) if threads > 1 else []
+        helpers = _pool().offer(drain, threads - 1)
         drain()
         for helper in helpers:
             if not helper.cancel():

@@ -28,8 +28,10 @@ def unit_rows(rows: Rows, n_jobs: int | None) -> Rows:
 
     chunks = pieces(len(values), CHUNK_CELLS // values.shape[1])
     run(measure, chunks, thread_count(n_jobs, values.size * 1e-9))
+    if squares.min(initial=1) >= TINY_SQUARE:
+        return Rows(values, 1 / np.sqrt(squares), rows.owned)
     tiny = np.flatnonzero(squares < TINY_SQUARE)
-    if len(tiny) and values[tiny].any():
+    if values[tiny].any():
         lifted = np.array(values, order="C")
         lifted[tiny] *= LIFT
         return unit_rows(Rows(lifted, owned=True), n_jobs)

@@ -25,6 +25,11 @@ Worker = tuple[Searcher, NDArray[np.int64]]
 class BatchedEngine(Engine):
     """An engine whose kernel answers a batch of queries, using scratch space of its own."""
 
+    @staticmethod
+    def _ready(queries: Any) -> Any:
+        """A batch as the searcher takes it."""
+        return np.ascontiguousarray(queries, np.float64)
+
     def __init__(self, seconds_per_query: float) -> None:
         self._seconds = seconds_per_query  # a rough figure, for one thread and a small k
         self._idle: list[tuple[int, Searcher]] = []
@@ -44,11 +49,6 @@ class BatchedEngine(Engine):
     def _gains_from_sorting(self, queries: int) -> bool:
         """Whether to put queries in the order of `_homes` first."""
         return False
-
-    @staticmethod
-    def _ready(queries: Any) -> Any:
-        """A batch as the searcher takes it."""
-        return np.ascontiguousarray(queries, np.float64)
 
     def nearest(
         self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf

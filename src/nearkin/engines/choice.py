@@ -24,7 +24,7 @@ PATIENCE = 1.0  # seconds that a process spends in NumPy before loading kernels 
 MANY_COPIES = 4
 MOST_BITS = 2**15 - 1  # the bits engine counts in 16 bits
 TREE_COLUMNS = 5  # up to here the tree wins whatever the data
-WIDE_COLUMNS = 32  # above it, a tree that does not prune is ruinous, so it needs clear evidence
+WIDE_COLUMNS = 32  # above it, even trying a tree is dear, so it needs clear evidence
 CELL_ROWS = 2000  # fewer would not repay the rounding of each query for each cell
 # Values of `Shape.closeness`: rows on a thin surface or in tight clusters; with some structure.
 TIGHT, STRUCTURED = 0.03, 0.12
@@ -76,8 +76,15 @@ def _for_distinct_rows(rows: Rows, metric: Metric, n_jobs: int | None) -> Engine
     if not has_screen or (columns <= TREE_COLUMNS and not form.is_product):
         return tree(rows)
     shape = survey.shape(rows, metric.stretch(columns))
-    if not form.is_product and _tree_wins(count, columns, shape, metric):
-        return tree(rows)
+    # Nanoseconds per query, here and below, by curves fitted to timings of both engines.
+    dense = count * (0.25 + 0.0085 * columns) * (0.4 if shape.closeness < TIGHT else 1) + 2000
+    if not form.is_product and _expected_of_tree(count, columns, shape, metric) < dense:
+        engine = tree(rows)
+        # Heavy tails and clusters can fool the survey, so the tree has to prove itself.
+        probes = rows.wide(rows.sample(min(count, survey.PROBES)))
+        if engine.values_scanned(probes, min(count, 10)) * 0.2 < 1.3 * dense:
+            return engine
+        del engine
     from nearkin.engines.dense import DenseEngine
 
     # Wider rows gain from cells sooner: rounding a query is cheap beside screening a cell.
@@ -86,15 +93,12 @@ def _for_distinct_rows(rows: Rows, metric: Metric, n_jobs: int | None) -> Engine
     return DenseEngine(rows, metric, n_jobs, max(1, cells))
 
 
-def _tree_wins(count: int, columns: int, shape: survey.Shape, metric: Metric) -> bool:
-    """Compare nanoseconds per query, by curves fitted to timings of both engines."""
+def _expected_of_tree(count: int, columns: int, shape: survey.Shape, metric: Metric) -> float:
     if columns > WIDE_COLUMNS and (shape.closeness > TIGHT or shape.dimension > 4.5):
-        return False
+        return np.inf
     # A box fits a Chebyshev ball best, and a Manhattan ball worst.
     growth = 1.7 if metric.form and metric.form.is_max else 2.1 if metric.power == 1 else 1.85
-    tree = 17 * columns * growth ** min(shape.dimension, 40) * (count / 1e5) ** 0.35
-    dense = count * (0.25 + 0.0085 * columns) * (0.4 if shape.closeness < TIGHT else 1)
-    return bool(tree < dense + 2000)
+    return float(17 * columns * growth ** min(shape.dimension, 40) * (count / 1e5) ** 0.35)
 
 
 class _SmallEngine(PairwiseEngine):

@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numba import float64, int32
+from numba import float64, int16, int32
 from numpy.typing import NDArray
 
 from nearkin.engines.distance import Floats
+from nearkin.engines.jit.memory import section, view
 from nearkin.engines.jit.routines import inlined, routine
 from nearkin.engines.jit.vector import (
     bits,
@@ -28,7 +29,8 @@ LANES = 8
 PADDING = 16  # every array given to this module has this much room past its last item
 RUN = 256  # ranking is quadratic, so longer lists are merged from runs of this length
 SHORT = 3  # insertion alone is quicker up to here
-KEY_STEPS = 2**31 // RUN - 2
+KEY_STEPS = 2**16 - 2
+RANKED = 32  # items ranked by one vector; `sort` needs this much room past its last item
 
 Ints = NDArray[np.int32]
 
@@ -70,28 +72,34 @@ def threshold(values: NDArray[Any], count: int, rank: int, spare: int) -> tuple[
 
 @inlined
 def _precedes(distances: Floats, numbers: Ints, a: int, b: int) -> Any:
-    return (distances[a] < distances[b]) | (
-        (distances[a] == distances[b]) & (numbers[a] < numbers[b])
-    )
+    return distances[a] < distances[b] or (distances[a] == distances[b] and numbers[a] < numbers[b])
 
 
 @inlined
-def _rank_roughly(distances: Floats, start: int, stop: int, keys: Ints, order: Ints) -> None:
-    """Order one run by 23 bits of its distances."""
-    low = high = distances[start]
-    for at in range(start + 1, stop):
-        low, high = lesser(low, distances[at]), greater(high, distances[at])
-    scale = KEY_STEPS / (high - low + 1e-290)
-    for at in range(start, stop, LANES):
-        steps = lesser(full(float64(KEY_STEPS), LANES), (load(distances, at, LANES) - low) * scale)
-        store(keys, at, convert(greater(steps, 0), int32) * RUN + counting(LANES) + (at - start))
-    for first in range(start, stop, PADDING):
-        mine, ranks = load(keys, first, PADDING), full(int32(start), PADDING)
-        for other in range(start, stop):
-            ranks += convert(mine > keys[other], int32)
-        store(order, len(order) - PADDING, ranks)
-        for at in range(first, min(first + PADDING, stop)):
-            order[order[len(order) - PADDING + at - first]] = at
+def _rank_roughly(distances: Floats, start: int, stop: int, scratch: Ints, order: Ints) -> None:
+    """Order one run by 16 bits of its distances, which are padded with one of their own."""
+    lows = highs = load(distances, start, LANES)
+    for at in range(start + LANES, stop, LANES):
+        some = load(distances, at, LANES)
+        lows, highs = lesser(lows, some), greater(highs, some)
+    low = least(lows)
+    scale, count = KEY_STEPS / (greatest(highs) - low + 1e-290), stop - start
+    keys = view(scratch, int16)
+    for at in range(0, count, LANES):
+        steps = (load(distances, start + at, LANES) - low) * scale
+        store(keys, at, convert(steps, int32) - KEY_STEPS // 2)
+    ranks = section(keys, count + RANKED, len(keys))
+    for first in range(0, count, RANKED):
+        mine, below = load(keys, first, RANKED), full(int16(0), RANKED)
+        for other in range(count):
+            below += convert(mine > keys[other], int16)
+        store(ranks, first, below)
+    for first in range(0, count, RANKED):  # the keys' room now counts items of equal rank
+        store(keys, first, full(int16(0), RANKED))
+    for at in range(count):
+        rank = ranks[at]
+        order[start + rank + keys[rank]] = start + at
+        keys[rank] += 1
 
 
 @inlined
@@ -110,6 +118,7 @@ def _merge(distances: Floats, numbers: Ints, count: int, width: int, old: Ints, 
 @routine
 def sort(distances: Floats, numbers: Ints, count: int, order: Ints, scratch: Ints) -> Ints:
     """The first `count` items' positions by distance, then number, in `order` or `scratch`."""
+    store(distances, count, full(distances[greater(count - 1, 0)], LANES))
     for start in range(0, count, RUN):
         stop = min(start + RUN, count)
         if stop - start > SHORT:

@@ -41,6 +41,7 @@ class Collector(Bundle):
     lower: Floats
     upper: Floats
     places: Ints
+    scanned: NDArray[np.int64]  # one tally of the rows that the engine looked at
     measured: NDArray[np.int64]  # one tally of exact totals
     distances: Floats
     scratch: Ints
@@ -58,7 +59,7 @@ def make_collector(
     """A collector for calls of up to `queries` queries, `slots` of them in progress at once."""
     length = capacity(k, len(numbers), ruler.columns)
     lower, upper = aligned((2, slots, length), np.float64)
-    counts, due, measured = np.zeros((3, slots + PADDING), np.int64)
+    counts, due, scanned, measured = np.zeros((4, slots + PADDING), np.int64)
     return Collector(
         ruler=ruler,
         gauge=gauge,
@@ -71,6 +72,7 @@ def make_collector(
         lower=lower,
         upper=upper,
         places=aligned((slots, length), np.int32),
+        scanned=scanned,
         measured=measured,
         distances=aligned((length,), np.float64),
         scratch=aligned((3, length), np.int32),

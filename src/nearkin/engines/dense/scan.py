@@ -46,7 +46,6 @@ class Probes(Bundle):
     masks: NDArray[np.int64]
     minima: NDArray[np.float32]  # for each query of a tile, and each group of rows
     skimmed: int  # the most panels of a block that are skimmed
-    screened: NDArray[np.int64]  # one tally of rows × queries
 
 
 def make_probes(tile: Tile, columns: int, slots: int, k: int, skimmed: int) -> Probes:
@@ -73,7 +72,6 @@ def make_probes(tile: Tile, columns: int, slots: int, k: int, skimmed: int) -> P
             np.float32,
         ),
         skimmed=skimmed,
-        screened=np.zeros(16, np.int64),
     )
 
 
@@ -228,7 +226,7 @@ def _screen(
 ) -> None:
     """Run the tile over a block, for the first `active` of `probes.slots`."""
     tile, bounds = codes.tile, cells.blocks[block]
-    probes.screened[0] += active * (bounds[LAST] - bounds[FIRST])
+    collector.scanned[0] += active * (bounds[LAST] - bounds[FIRST])
     for at in range(active):
         _aim(codes, probes, collector, block, probes.slots[at])
     done = 0

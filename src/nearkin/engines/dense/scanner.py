@@ -100,9 +100,9 @@ class Switch:
         is_fine = self.fine is not None and self._fine_seconds < self._coarse_seconds
         scanner = self.fine if self.fine and is_fine else self.coarse
         scanner.collector.targets[:] = own.targets
-        scanner.collector.measured[0] = scanner.probes.screened[0] = 0
+        scanner.collector.measured[0] = scanner.collector.scanned[0] = 0
         scanner(queries, *rest)
-        screened = int(scanner.probes.screened[0]) / len(queries)
+        screened = int(scanner.collector.scanned[0]) / len(queries)
         measuring = int(scanner.collector.measured[0]) / len(queries) * costs.measuring
         encoded = min(screened, len(layout.cells.numbers) / len(queries))
         fine = screened * costs.screening_float32 + encoded * costs.encoding

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engines.batches import SEARCHER_ARGUMENTS, BatchedEngine, Worker
+from nearkin.engines.batches import SEARCHER_ARGUMENTS, BatchedEngine, Searcher, Worker
 from nearkin.engines.contract import Rows
 from nearkin.engines.distance import Stored, make_gauge, make_ruler
 from nearkin.engines.jit.memory import aligned
 from nearkin.engines.ranking import PADDING
-from nearkin.engines.select import make_collector
+from nearkin.engines.select import Collector, make_collector
 from nearkin.engines.tree.grow import FANOUT, LEAF, grow_tree
 from nearkin.engines.tree.walk import TOGETHER, find_homes, search
 from nearkin.metrics import Metric
@@ -47,16 +47,29 @@ class TreeEngine(BatchedEngine):
             values[numbers, column] = leaves[:, column].ravel()[: self.count]
         return values
 
+    def values_scanned(self, queries: NDArray[Any], k: int) -> float:
+        """How many values a search looks at, on average over these queries."""
+        search, collector = self._searcher(k, len(queries))
+        shape = len(queries), k
+        search(self._ready(queries), np.inf, np.empty(shape), np.empty(shape, np.int64))
+        return int(collector.scanned[0]) * len(self._tree.varying) / len(queries)
+
     def _worker(self, k: int, queries: int) -> Worker:
+        search, collector = self._searcher(k, queries)
+        return search, collector.targets
+
+    def _searcher(self, k: int, queries: int) -> tuple[Searcher, Collector]:
         tree = self._tree
         gauge = make_gauge(self._stored, tree.numbers[:0], self._ruler.columns)
         collector = make_collector(self._ruler, gauge, tree.numbers, k, 1, queries)
         scratch = aligned((LEAF + PADDING + len(tree.levels) * FANOUT + TOGETHER,), np.float64)
-        return search.bind(tree, collector, scratch, then=SEARCHER_ARGUMENTS), collector.targets
+        return search.bind(tree, collector, scratch, then=SEARCHER_ARGUMENTS), collector
 
     def _batch_size(self, k: int, threads: int) -> int:
-        # Even a batch whose every query reads every row ends soon enough for Ctrl-C.
-        worst = self._tree.leaves.size * 2e-10 if self._ruler.columns > 6 else 0
+        # Where boxes may rule out nothing, even a batch that reads every row ends in time for Ctrl-C.
+        form = self._ruler.form
+        prunes = self._ruler.columns <= 6 and (form.is_square or form.is_gap)
+        worst = 0 if prunes else self._tree.leaves.size * (2e-9 if form.is_power else 3e-10)
         return max(1, int(BATCH_SECONDS / (max(self._seconds, worst / 100) + k * 3e-8)))
 
     def _gains_from_sorting(self, queries: int) -> bool:

@@ -13,6 +13,7 @@ from numba import float64
 from numpy.typing import NDArray
 
 from nearkin.engines.contract import Rows
+from nearkin.engines.distance import LANES
 from nearkin.engines.jit.memory import Bundle, aligned, section
 from nearkin.engines.jit.routines import inlined, routine
 from nearkin.engines.jit.runtime import kernel
@@ -44,6 +45,8 @@ class Tree(Bundle):
     width: int  # the number of leaves, rounded up to a power of two
     leaves: NDArray[Any]  # (leaves, columns, LEAF), NaN past the last row
     stretch: NDArray[np.float64]  # what a unit of each column counts for
+    varying: NDArray[np.int64]  # the columns that are worth looking at
+    constant: NDArray[np.int64]  # the others
     numbers: Ints  # the row number at each place
     cut_columns: Ints  # of the cut just before each leaf
     cut_values: NDArray[Any]
@@ -78,6 +81,8 @@ def _plant(rows: Rows, stretch: NDArray[np.float64], threads: int) -> Tree:
     is_narrow = rows.factors is None and np.can_cast(rows.values.dtype, np.float32)
     leaves = aligned((-(-count // LEAF), columns, LEAF), np.float32 if is_narrow else np.float64)
     leaves[-1] = np.nan
+    # Below `LANES` columns the walk's totals are exact, so they must take every column in turn.
+    first_row, is_constant = rows.wide(slice(1))[0], np.full(columns, columns >= LANES)
 
     def fill(part: slice) -> None:
         some = rows.values[part] if rows.factors is None else rows.wide(part)
@@ -86,6 +91,11 @@ def _plant(rows: Rows, stretch: NDArray[np.float64], threads: int) -> Tree:
         leaves[first : first + whole] = across.transpose(0, 2, 1)
         if rest:
             leaves[-1, :, :rest] = some[-rest:].T
+        if is_constant.any():
+            filled = leaves[first : first + whole]
+            lows, highs = filled.min(axis=0, initial=np.inf), filled.max(axis=0, initial=-np.inf)
+            differs = ~((lows >= first_row[:, None]) & (highs <= first_row[:, None])).all(axis=1)
+            is_constant[differs | (some[whole * LEAF :] != first_row).any(axis=0)] = False
 
     run(fill, pieces(count, max(1, 2**13 // columns) * LEAF), threads)
     sizes = [-(-len(leaves) // FANOUT)]
@@ -96,6 +106,8 @@ def _plant(rows: Rows, stretch: NDArray[np.float64], threads: int) -> Tree:
         width=1 << (len(leaves) - 1).bit_length(),
         leaves=leaves,
         stretch=stretch,
+        varying=np.flatnonzero(~is_constant),
+        constant=np.flatnonzero(is_constant),
         numbers=np.arange(len(leaves) * LEAF, dtype=np.int32),
         cut_columns=np.zeros(len(leaves), np.int32),
         cut_values=np.zeros(len(leaves), leaves.dtype),
@@ -139,7 +151,8 @@ def _cut(tree: Tree, keys: NDArray[Any], first: int, middle: int, last: int) -> 
 @inlined
 def _widest_column(tree: Tree, first: int, last: int) -> int:
     best, widest = 0, -1.0
-    for column in range(len(tree.leaves[first])):
+    for at in range(len(tree.varying)):
+        column = tree.varying[at]
         lows, highs = (
             full(like(tree.leaves, np.inf), GLIMPSE),
             full(like(tree.leaves, -np.inf), GLIMPSE),
@@ -179,7 +192,8 @@ def _exchange(tree: Tree, first: int, middle: int, last: int, ties_go_right: boo
 
 @inlined
 def _swap(tree: Tree, left: int, left_lane: int, right: int, right_lane: int) -> None:
-    for column in range(len(tree.leaves[left])):
+    for at in range(len(tree.varying)):
+        column = tree.varying[at]
         a, b = tree.leaves[left][column], tree.leaves[right][column]
         a[left_lane], b[right_lane] = b[right_lane], a[left_lane]
     i, j, numbers = left * LEAF + left_lane, right * LEAF + right_lane, tree.numbers

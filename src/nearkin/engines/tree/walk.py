@@ -21,6 +21,7 @@ from nearkin.engines.jit.vector import (
     lesser,
     load,
     lowest_bit,
+    multiply_add,
     store,
     vectors,
     where,
@@ -30,6 +31,7 @@ from nearkin.engines.select import FARTHEST, Collector, begin, finish, narrow, o
 from nearkin.engines.tree.grow import FANOUT, LEAF, Tree
 from nearkin.engines.tree.powers import POWER_FLOOR, POWER_SLACK, rough_power
 
+UNDERFLOW = 1e-300  # a fused multiply-add keeps bits of a tiny square that the exact routine loses
 TOGETHER = 16  # queries that follow the cuts side by side, so that their loads overlap
 
 
@@ -65,15 +67,20 @@ def _walk(
     """
     ruler, (slack, floor) = collector.ruler, _margins(collector.ruler)
     level, highest, node, child = 0, 0, home // FANOUT, home % FANOUT
-    waiting = _gaps(ruler, tree.boxes[node], query)
+    base = 0.0  # what the constant columns add to every total
+    for at in range(len(tree.constant)):
+        column = tree.constant[at]
+        part = term(ruler, tree.leaves[0][column][0], query[column], ruler.weights[column])
+        base = ruler.form.join(base, part)
+    waiting = _gaps(tree, ruler, node, query, base)
     while True:
         waiting = where(counting(FANOUT) == child, full(np.inf, FANOUT), waiting)
         if level == 0:
-            _visit(tree, collector, query, node * FANOUT + child, totals)
+            _visit(tree, collector, query, base, node * FANOUT + child, totals)
         else:
             store(gaps, level * FANOUT, waiting)
             level, node = level - 1, node * FANOUT + child
-            waiting = _gaps(ruler, tree.boxes[tree.levels[level] + node], query)
+            waiting = _gaps(tree, ruler, tree.levels[level] + node, query, base)
         while not bits(waiting <= collector.reach[0] * (1 + slack) + floor):
             level, node, child = level + 1, node // FANOUT, node % FANOUT
             if level <= highest:
@@ -81,7 +88,7 @@ def _walk(
             elif level == len(tree.levels):
                 return
             else:
-                highest, waiting = level, _gaps(ruler, tree.boxes[tree.levels[level] + node], query)
+                highest, waiting = level, _gaps(tree, ruler, tree.levels[level] + node, query, base)
                 waiting = where(counting(FANOUT) == child, full(np.inf, FANOUT), waiting)
         child = lowest_bit(bits(waiting == least(waiting)))
 
@@ -95,43 +102,56 @@ def _margins(ruler: Ruler) -> tuple[float, float]:
     """
     if ruler.form.is_power:
         return POWER_SLACK, POWER_FLOOR * ruler.heaviest
-    return 0.0 if ruler.columns < LANES or ruler.form.is_max else ruler.slack, 0.0
+    if ruler.columns < LANES or ruler.form.is_max:
+        return 0.0, 0.0
+    return ruler.slack, UNDERFLOW
 
 
 @inlined
-def _term(ruler: Ruler, values: Any, query: Floats, column: int) -> Any:
+def _add_term(
+    ruler: Ruler, totals: Any, values: Any, query: Floats, column: int, exact: bool
+) -> Any:
     if ruler.form.is_power:
-        return rough_power(abs(values - query[column]), ruler.power) * ruler.weights[column]
-    return term(ruler, values, query[column], ruler.weights[column])
+        return (
+            totals + rough_power(abs(values - query[column]), ruler.power) * ruler.weights[column]
+        )
+    if ruler.form.is_square and not ruler.form.weighted and not exact:
+        return multiply_add(values - query[column], values - query[column], totals)
+    return ruler.form.join(totals, term(ruler, values, query[column], ruler.weights[column]))
 
 
 @inlined
-def _gaps(ruler: Ruler, boxes: NDArray[Any], query: Floats) -> Any:
+def _gaps(tree: Tree, ruler: Ruler, node: int, query: Floats, base: float) -> Any:
     """The total to the nearest point of each box."""
-    totals, sides = full(0.0, FANOUT), vectors(boxes, FANOUT)
-    for column in range(len(query)):
+    totals, sides = full(base, FANOUT), vectors(tree.boxes[node], FANOUT)
+    for at in range(len(tree.varying)):
+        column = tree.varying[at]
         low, high = convert(sides[column], float64), convert(sides[len(query) + column], float64)
         nearest = lesser(greater(low, query[column]), high)
-        totals = ruler.form.join(totals, _term(ruler, nearest, query, column))
+        totals = _add_term(ruler, totals, nearest, query, column, True)
     return where(sides[0] <= sides[len(query)], totals, np.inf)
 
 
 @inlined
-def _totals(ruler: Ruler, leaf: Any, query: Floats) -> Any:
-    if not ruler.form.is_power:
+def _totals(tree: Tree, ruler: Ruler, leaf: Any, query: Floats, base: float) -> Any:
+    if not ruler.form.is_power and len(query) < LANES:
         return complete(ruler, plain_total(ruler, leaf, query), leaf, query)
-    totals = full(0.0, LEAF)
-    for column in range(len(query)):
-        totals += _term(ruler, convert(leaf[column], float64), query, column)
-    return totals
+    totals = full(base, LEAF)
+    for at in range(len(tree.varying)):
+        column = tree.varying[at]
+        totals = _add_term(ruler, totals, convert(leaf[column], float64), query, column, False)
+    return complete(ruler, totals, leaf, query)
 
 
 @inlined
-def _visit(tree: Tree, collector: Collector, query: Floats, leaf: int, totals: Floats) -> None:
+def _visit(
+    tree: Tree, collector: Collector, query: Floats, base: float, leaf: int, totals: Floats
+) -> None:
     """Offer a leaf's rows."""
     (slack, floor), size = _margins(collector.ruler), min(LEAF, tree.count - leaf * LEAF)
-    found = _totals(collector.ruler, vectors(tree.leaves[leaf], LEAF), query)
+    found = _totals(tree, collector.ruler, vectors(tree.leaves[leaf], LEAF), query, base)
     k, count = collector.k, collector.counts[0]
+    collector.scanned[0] += size
     store(totals, 0, found)
     if k == 1 and size == LEAF:
         narrow(collector, 0, least(found) * (1 + slack) + floor)
@@ -139,9 +159,8 @@ def _visit(tree: Tree, collector: Collector, query: Floats, leaf: int, totals: F
         narrow(collector, 0, threshold(totals, size, k, spare(k))[0] * (1 + slack) + floor)
     if count == 0 and collector.reach[0] < FARTHEST:  # a review now would find little to drop
         collector.due[0] = k + 2 * spare(k) + 4
-    near = bits(load(totals, 0, LEAF) <= collector.reach[0] * (1 + slack) + floor) & (
-        (1 << size) - 1
-    )
+    near = bits(load(totals, 0, LEAF) <= collector.reach[0] * (1 + slack) + floor)
+    near &= (1 << size) - 1
     if not near:
         return
     while near:

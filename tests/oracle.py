@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.sparse
 from scipy.spatial.distance import cdist
+from sklearn.metrics import DistanceMetric
 from sklearn.metrics.pairwise import haversine_distances
 
 # These match to the last bit, ties included. Others are checked to a tolerance.
@@ -28,6 +29,8 @@ def all_distances(rows, queries, metric="euclidean", **parameters):
     rows, queries = wide(rows), wide(queries)
     if metric in EXACT and not parameters:
         return np.array([EXACT[metric](rows, query) for query in queries]).reshape(-1, len(rows))
+    if metric == "braycurtis":
+        return DistanceMetric.get_metric(metric).pairwise(queries, rows)
     if metric == "haversine":
         return haversine_distances(queries, rows)
     if metric == "nan_euclidean":

@@ -20,6 +20,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nearkin
 from nearkin import KNeighborsClassifier, KNeighborsRegressor, voting
+from nearkin.estimators import by_radius
 
 CLASSES = [name for name in nearkin.estimators.__all__ if name[0].isupper()]
 
@@ -111,6 +112,12 @@ class TestKnownVotes:
         )
         assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X))
 
+    def test_class_weights_by_label(self):
+        model = KNeighborsClassifier(1, class_weight={"0": 0}).fit(column(0, 1), ["0", "1"])
+        assert model.predict([[0]]) == ["1"]
+        with pytest.raises(ValueError, match=r"names \[0\], but the classes are"):
+            model.set_params(class_weight={0: 2}).fit(column(0, 1), ["0", "1"])
+
     def test_balanced_classes(self):
         model = KNeighborsClassifier(3, class_weight="balanced")
         model.fit(column(*range(10)), ["a"] * 9 + ["b"])
@@ -169,6 +176,25 @@ class TestKnownVotes:
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(KNeighborsClassifier(1))
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_a_radius_for_each_query(own, monkeypatch):
+    monkeypatch.setattr(by_radius, "BATCH_CELLS", 400)
+    X = np.random.default_rng(0).random((60, 2))
+    ours, theirs = (
+        model.fit(X).radius_neighbors(None if own else X, X[:, 0] ** 3, sort_results=True)[1]
+        for model in both("NearestNeighbors", algorithm="kd_tree")
+    )
+    assert [list(ids) for ids in ours] == [list(ids) for ids in theirs]
+
+
+def test_scikit_learn_can_be_fitted_on_a_fitted_model():
+    X = np.random.default_rng(0).random((30, 2))
+    ours = nearkin.NearestNeighbors().fit(X)
+    assert_array_equal(
+        sklearn.neighbors.NearestNeighbors().fit(ours).kneighbors()[1], ours.kneighbors()[1]
+    )
 
 
 def test_a_failed_refit_leaves_no_mixture_of_old_and_new():

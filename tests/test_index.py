@@ -54,8 +54,25 @@ class TestKnownAnswers:
     @pytest.mark.parametrize("tiny", [np.float32(1e-30), 1e-200, 5e-324])
     def test_cosine_of_a_tiny_vector(self, tiny):
         rows = np.array([[tiny, 0]], type(tiny))
-        assert Index(rows, "cosine").search([[1, 0]], 1)[0] < 1e-30
-        assert Index([[1, 0]], "cosine").search(rows, 1)[0] < 1e-30
+        assert Index(rows, "cosine").search([[1, 0]], 1)[0] == 0
+        assert_array_equal(Index(rows, "cosine")._rows(), rows)
+        assert Index([[1, 0]], "cosine").search(rows, 1)[0] == 0
+
+    @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+    def test_orthogonal_and_parallel_rows_tie_exactly(self, form):
+        rows = np.random.default_rng(0).integers(1, 99, (500, 40)) * (np.arange(40) > 9)
+        index = Index(form(rows), "cosine")
+        assert_array_equal(index.search(np.arange(40) < 7, 500), [[[1] * 500], [range(500)]])
+        multiples = Index(form(rows[:1] * np.arange(1, 50)[:, None]), "cosine")
+        assert_array_equal(multiples.within(rows[0], 0)[1][0], range(49))
+
+    @pytest.mark.parametrize("metric", ["braycurtis", "canberra", "dice", "sokalsneath", "yule"])
+    def test_two_rows_of_zeros_are_at_distance_zero(self, metric):
+        assert Index([[1, 0], [0, 0]], metric).search([0, 0], 1)[0] == 0
+
+    def test_a_value_that_stands_for_missing(self):
+        index = Index([[0, -1], [3, 4]], "nan_euclidean", metric_params={"missing_values": -1})
+        assert_allclose(index.search([1, 4], 2)[0], [[2**0.5, 2]])
 
     def test_leaves_depend_on_their_units(self):
         leaves = np.array([(7, 12), (9, 6), (10, 18), (5, 10), (13, 11), (11, 9), (9, 14)])
@@ -157,6 +174,7 @@ METRICS = [
     *((name, {}) for name in ("hamming", "jaccard", "dice", "yule", "haversine")),
     *(("minkowski", {"p": p}) for p in (0.5, 1.5, 3, 50)),
     *(("minkowski", {"p": p, "w": np.arange(12.0)}) for p in (1, 2, 3, np.inf)),
+    *((name, {"w": np.arange(12.0)}) for name in ("cosine", "correlation", "sqeuclidean")),
     ("hamming", {"w": np.arange(12.0)}),
     ("seuclidean", {"V": np.arange(1.0, 13)}),
     ("mahalanobis", {"VI": np.linalg.inv(COVARIANCE)}),
@@ -215,6 +233,11 @@ def test_functions_and_distance_objects():
     assert_close(Index(rows, DistanceMetric.get_metric("l1")).search(queries, 4), expected)
 
 
+def test_a_function_gets_sparse_rows_of_the_callers_class():
+    rows = scipy.sparse.csr_matrix([[1, 2], [3, 4]])
+    assert_array_equal(Index(rows, lambda a, b: (a * b.T)[0, 0]).search(rows[0], 2)[0], [[5, 11]])
+
+
 def test_precomputed_distances_dense_and_sparse():
     rows, queries = normal(40, 3).round(), normal(6, 3).round()
     among, expected = all_distances(rows, rows), all_distances(rows, queries)
@@ -265,6 +288,16 @@ GOOD = [[0.0, 1.0], [1.0, 0.0]]
         ([[0, 1], [None, 2]], "row 1, column 0 is NaN"),
         ([[0, 1], [2]], "row 1 has 1 values, but row 0 has 2"),
         ([[0, 2**53 + 1]], "row 0, column 1 is 9007199254740993, which float64 cannot hold"),
+        ([[0.5, 2**53 + 1]], "row 0, column 1 is 9007199254740993"),
+        ([[0, 2**70 + 1]], "row 0, column 1 is 1180591620717411303425"),
+        (
+            pd.DataFrame({"a": [0.5, 1], "b": [0, 2**60 + 1]}),
+            "row 1, column 1 is 1152921504606846977",
+        ),
+        (
+            pd.DataFrame({"a": [0.5, 1], "b": pd.array([0, None], "Int64")}),
+            "row 1, column 1 is NaN",
+        ),
         (np.ma.masked_equal([[0, 7]], 7), "row 0, column 1 is NaN"),
         (scipy.sparse.csr_array([[0, 0], [0, np.nan]]), "row 1, column 1 is NaN"),
         ([[1j, 0]], "real numbers, not complex"),
@@ -297,8 +330,14 @@ def test_the_first_bad_value_of_a_large_array_is_named():
         (lambda: Index(GOOD, ids=[4, 4]), "Rows 0 and 1 have the same id, 4"),
         (lambda: Index(GOOD, ids=[4, "a"]), "row 1 has 'a'"),
         (lambda: Index(GOOD, "cosin"), "Unknown metric 'cosin'"),
-        (lambda: Index(GOOD, "cosine", p=3), "goes with metric='minkowski'"),
-        (lambda: Index(GOOD, "cosine", metric_params={"w": 1}), "does not go with"),
+        (lambda: Index(GOOD, "cosine", p=3), "Give one power"),
+        (lambda: Index(GOOD, "cosine", metric_params={"V": 1}), "does not go with"),
+        (lambda: Index(GOOD, "manhattan", metric_params={"p": 2}), "Give one power"),
+        (lambda: Index(GOOD, "minkowski", p=0.001), "too small"),
+        (
+            lambda: Index(pd.DataFrame(GOOD)).search(pd.DataFrame(GOOD)[[1, 0]], 1),
+            "column 0 is '1'",
+        ),
         (lambda: Index(GOOD, "minkowski", p=0), "above 0"),
         (lambda: Index(GOOD, "minkowski", metric_params={"w": [1, -1]}), r"w\[1\] is -1"),
         (lambda: Index([[1e20, 0]], "minkowski", p=20), "too large"),

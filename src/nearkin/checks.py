@@ -146,14 +146,12 @@ def check_values(table: Any, what: str, limits: Limits, n_jobs: int | None) -> A
 
 def _canonical(matrix: Any, limits: Limits) -> Any:
     """A CSR copy with each row's columns in order, once each."""
-    import scipy.sparse
-
     if limits.are_distances and matrix.format not in ("csr", "csc", "coo", "lil"):
         raise TypeError(
             f"Distances in {matrix.format!r} format are not supported due to its handling of "
             "explicit zeros, which it cannot tell from missing ones. Use CSR."
         )
-    copy = scipy.sparse.csr_array(matrix, copy=True)
+    copy = matrix.tocsr(copy=True)  # keeps its class, on which the meaning of `*` depends
     copy.check_format()  # kernels trust the indices
     copy.sum_duplicates()
     if not limits.are_distances:
@@ -165,7 +163,7 @@ def _as_array(values: Any, what: str) -> NDArray[Any]:
     if np.ma.is_masked(values):
         values = values.astype(np.float64).filled(np.nan)
     try:
-        return np.asarray(values)
+        array = np.asarray(values)
     except ValueError as error:
         for number, row in enumerate(values):
             if np.size(row) != np.size(values[0]):
@@ -174,6 +172,43 @@ def _as_array(values: Any, what: str) -> NDArray[Any]:
                     f"but row 0 has {np.size(values[0])}."
                 ) from error
         raise
+    check_conversion(values, array, what)
+    return array
+
+
+def check_conversion(original: Any, array: NDArray[Any], what: str) -> None:
+    """Refuse whole numbers that were rounded when a mixed table became `array`."""
+    if (
+        isinstance(original, np.ndarray)
+        or array.dtype != np.float64
+        or array.ndim != 2
+        or not array.size
+    ):
+        return
+    if max(np.fmax.reduce(array, None), -np.fmin.reduce(array, None)) < _EXACT_INTEGERS:
+        return
+    for column in np.flatnonzero((abs(array) >= _EXACT_INTEGERS).any(axis=0)):
+        if (names := names_of(original)) is None:
+            cells = np.asarray(original, object)[:, column]
+        else:
+            cells = (
+                original.iloc[:, column]
+                if hasattr(original, "iloc")
+                else original[names[column]].to_numpy()
+            )
+        for row, cell in enumerate(cells):
+            if _is_rounded(cell):
+                raise _complaint(what, row, column, cell, Limits())
+
+
+def _is_rounded(cell: Any) -> bool:
+    return isinstance(cell, int | np.integer) and float(cell) != int(cell)
+
+
+def names_of(table: Any) -> list[str] | None:
+    """A data frame's column names."""
+    names = getattr(table, "column_names", None) or getattr(table, "columns", None)
+    return None if names is None else list(map(str, names))
 
 
 def _first_fault(array: NDArray[Any], limits: Limits, n_jobs: int | None) -> tuple[int, int] | None:
@@ -210,9 +245,9 @@ def _faults(values: NDArray[Any], limits: Limits) -> NDArray[np.bool_] | None:
 
 def _complaint(what: str, row: Any, column: Any, value: Any, limits: Limits) -> ValueError:
     place = f"{what}: row {row}, column {column}"
-    if np.isnan(value):
+    if np.isnan(float(value)):
         return ValueError(f"{place} is NaN. Fill in missing values, or use metric='nan_euclidean'.")
-    if np.isinf(value):
+    if np.isinf(float(value)):
         return ValueError(f"{place} is {'minus ' * int(value < 0)}infinity; values must be finite.")
     if value < 0 and limits.are_distances:
         return ValueError(
@@ -230,10 +265,14 @@ def _from_objects(array: NDArray[Any], what: str) -> NDArray[np.float64]:
     """Python numbers as float64. Text is refused even where it spells a number."""
     cells = array.astype(object)
     if not any(issubclass(kind, str | bytes) for kind in set(map(type, cells.flat))):
+        cells[np.vectorize(is_missing, [bool])(cells)] = np.nan
         try:
-            return cells.astype(np.float64)
+            numbers = cells.astype(np.float64)
         except (TypeError, ValueError, OverflowError):
             pass
+        else:
+            check_conversion(cells.tolist(), numbers, what)
+            return numbers
     # In a mixed list NumPy has turned every number into text, so blame a real word first.
     culprits = (at for at, cell in np.ndenumerate(cells) if not _spells_number(cell))
     texts = (at for at, cell in np.ndenumerate(cells) if isinstance(cell, str | bytes))
@@ -241,6 +280,12 @@ def _from_objects(array: NDArray[Any], what: str) -> NDArray[np.float64]:
     cell = cells[row, column]
     kind = "text" if isinstance(cell, str | bytes) else type(cell).__name__
     raise ValueError(f"{what}: row {row}, column {column} is {cell!r}: {kind}, not a number.")
+
+
+def is_missing(cell: Any) -> bool:
+    """Whether an object is None, NaN or pandas' NA."""
+    is_nan = isinstance(cell, float | np.floating) and cell != cell
+    return cell is None or bool(is_nan) or type(cell).__name__ in ("NAType", "NaTType")
 
 
 def _spells_number(cell: Any) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 # Stands for the total between two rows that share no column. It sorts after every real one.
 UNDEFINED = 9e307
+PARALLEL = 1e-30  # unit vectors this close, squared, differ only by rounding
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,6 +90,16 @@ def known(a: Any, b: Any) -> Any:
 def completed(total: Any, shared: Any, columns: Any) -> Any:
     """A total over the `shared` known columns, scaled up to all of them."""
     return np.fmin(total / shared * columns, UNDEFINED)
+
+
+def cosine(total: Any) -> Any:
+    """Cosine distance, from the squared distance between two unit vectors.
+
+    Scaling to unit length disturbs the last few bits. They are rounded away, so that parallel rows
+    are at exactly 0, orthogonal ones at exactly 1, and equal angles nearly always tie.
+    """
+    lifted = total * 129.0  # Veltkamp's split, which rounds to the nearest 46 bits
+    return np.fmin((lifted - (lifted - total)) * 0.5, 2.0) * (total > PARALLEL)
 
 
 SQUARES = Form(_square, _sum)

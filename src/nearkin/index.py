@@ -16,6 +16,7 @@ from nearkin.checks import (
     check_rows,
     check_values,
     is_sparse,
+    names_of,
 )
 from nearkin.engines import choice
 from nearkin.forms import UNDEFINED
@@ -74,11 +75,12 @@ class Index:
         if self._limits != first_limits(metric):
             check_values(values, "rows", self._limits, self.n_jobs)
         self._metric.check(values, "rows")
-        self._count, self._columns = values.shape
-        self._ids = None if ids is None else check_ids(ids, self._count)
+        self._names = names_of(rows)
+        self._ids = None if ids is None else check_ids(ids, values.shape[0])
         self._build(values)
 
     def _build(self, values: Any) -> None:
+        self._count, self._columns = values.shape
         self._engine = choice.build(values, self._metric, self.n_jobs)
         self._is_sparse = is_sparse(values) or self._engine.name == "sparse"
         # Most searches need nothing between the check and the engine.
@@ -114,6 +116,8 @@ class Index:
         else:
             if type(k) is not int or not 0 < k <= self._count:
                 k = check_k(k, self._count)
+            if self._names is not None:
+                self._check_names(queries)
             checked = check_queries(queries, self._columns, self._limits, self.n_jobs)
             if self._is_plain and type(checked) is np.ndarray:
                 found = self._engine.nearest(checked, k, self.n_jobs)
@@ -137,12 +141,29 @@ class Index:
         """The rows that the index holds. They must not be written to."""
         return self._engine.values()
 
+    def _subset(self, numbers: NDArray[np.int64]) -> "Index":
+        """An index of these rows alone, under the same metric, that reports row numbers."""
+        subset, rows = object.__new__(Index), self._rows()[numbers]
+        vars(subset).update(vars(self), _ids=numbers)
+        subset._build(rows[:, numbers] if self._limits.are_distances else rows)
+        return subset
+
+    def _check_names(self, queries: Any) -> None:
+        names = names_of(queries)
+        if names is not None and self._names is not None and len(names) == self._columns:
+            for at, (found, wanted) in enumerate(zip(names, self._names, strict=True)):
+                if found != wanted:
+                    raise ValueError(
+                        f"queries: column {at} is {found!r}, but in the rows it is {wanted!r}."
+                    )
+
     def _within(self, queries: Any, radius: float) -> Ragged:
         form = self._metric.form
         radius = check_radius(radius, may_be_negative=form is not None and form.is_product)
         if form is not None and form.skips_nan:
             radius = min(radius, _UNDEFINED_DISTANCE / 1.1)
         if queries is not None:
+            self._check_names(queries)
             parts = self._parts(check_queries(queries, self._columns, self._limits, self.n_jobs))
             return joined([self._engine.within(part, radius, self.n_jobs) for part in parts])
         found = self._engine.within(self._rows(), radius, self.n_jobs)
@@ -164,8 +185,10 @@ class Index:
         import scipy.sparse
 
         chunks = pieces(queries.shape[0], 4 * BATCH_CELLS // self._columns) or [slice(0)]
-        convert = scipy.sparse.csr_array if self._is_sparse else scipy.sparse.csr_array.toarray
-        return (convert(queries[chunk]) for chunk in chunks)
+        parts = (queries[chunk] for chunk in chunks)
+        return (
+            scipy.sparse.csr_array(part) if self._is_sparse else part.toarray() for part in parts
+        )
 
     def _finished(self, found: Neighbours) -> Neighbours:
         distances, ids = found

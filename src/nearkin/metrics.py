@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin import forms, preparations
+from nearkin import forms, functions, preparations
 from nearkin.checks import LARGEST_VALUE, Limits, is_sparse
 from nearkin.forms import Form
 
@@ -22,10 +22,11 @@ HIGHEST_POWER = 20  # above it, powers of ordinary differences leave float64's r
 class Ending(enum.IntEnum):
     """How a total becomes a distance. None of them reverses the order of two totals."""
 
-    QUOTIENT = 0  # total / divisor, at most the ceiling
+    QUOTIENT = 0  # total / divisor
     SQUARE_ROOT = 1
     ROOT = 2  # the power-th root
     ARC = 3  # the angle under a chord of the unit sphere whose square is the total
+    COSINE = 4  # see `forms.cosine`
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class Metric:
     form: Form | None = None  # without one, the rows are compared as sets or by `function`
     ending: Ending = Ending.QUOTIENT
     divisor: float = 1.0
-    ceiling: float = np.inf
+    ceiling: float = np.inf  # the largest distance
     power: float = 2.0
     weights: Array | None = None
     prepare: Callable[[Array], Array] | None = None  # applied to rows and queries alike
@@ -57,8 +58,9 @@ class Metric:
     def report(self, totals: Array) -> Array:
         """The distances for these totals."""
         if self.ending == Ending.QUOTIENT:
-            quotients: Array = np.minimum(totals / self.divisor, self.ceiling) + 0.0  # never -0.0
-            return quotients
+            return np.asarray(totals / self.divisor + 0.0)  # never -0.0
+        if self.ending == Ending.COSINE:
+            return np.asarray(forms.cosine(totals))
         if self.ending == Ending.ROOT:
             return np.float_power(totals, 1 / self.power)
         if self.ending == Ending.SQUARE_ROOT:
@@ -110,7 +112,7 @@ class Metric:
 EUCLIDEAN = Metric("euclidean", forms.SQUARES, Ending.SQUARE_ROOT, takes_sparse=True)
 MANHATTAN = Metric("manhattan", forms.GAPS, power=1.0, takes_sparse=True)
 CHEBYSHEV = Metric("chebyshev", forms.WIDEST_GAP, power=1.0)
-COSINE = Metric("cosine", forms.SQUARES, divisor=2.0, ceiling=2.0, unit=True, takes_sparse=True)
+COSINE = Metric("cosine", forms.SQUARES, Ending.COSINE, ceiling=2.0, unit=True, takes_sparse=True)
 FIXED = (
     EUCLIDEAN,
     MANHATTAN,
@@ -120,7 +122,6 @@ FIXED = (
     Metric("sqeuclidean", forms.SQUARES, takes_sparse=True),
     Metric("inner_product", forms.PRODUCTS, takes_sparse=True),
     Metric("haversine", forms.SQUARES, Ending.ARC, ceiling=np.pi, prepare=preparations.on_sphere),
-    Metric("nan_euclidean", forms.KNOWN_SQUARES, Ending.SQUARE_ROOT),
     Metric("jaccard", takes_sparse=True),
     Metric("precomputed", takes_sparse=True),
 )
@@ -129,6 +130,8 @@ FIXED = (
 def _minkowski(rows: Any, p: float = 2, w: Any = None) -> Metric:
     if isinstance(p, bool) or not isinstance(p, int | float | np.number) or not p > 0:
         raise ValueError(f"p must be a number above 0, not {p!r}.")
+    if math.log10(rows.shape[1] + 1) / p > 100:
+        raise ValueError(f"p={p} is too small: the 1/p-th power of a sum would overflow.")
     weights = None if w is None else preparations.per_column(w, "w", rows.shape[1])
     if p == np.inf:  # the limit of w ** (1 / p)
         return CHEBYSHEV.weighted(None if weights is None else np.sign(weights))
@@ -136,18 +139,11 @@ def _minkowski(rows: Any, p: float = 2, w: Any = None) -> Metric:
         return (MANHATTAN if p == 1 else EUCLIDEAN).weighted(weights)
     if p > HIGHEST_POWER:
         return Metric(
-            "minkowski", function=functools.partial(_scaled_norms, p, weights), frees_gil=True
+            "minkowski",
+            function=functools.partial(functions.scaled_norms, p, weights),
+            frees_gil=True,
         )
     return Metric("minkowski", forms.POWERS, Ending.ROOT, power=float(p)).weighted(weights)
-
-
-def _scaled_norms(p: float, weights: Array | None, queries: Array, rows: Array) -> Array:
-    norms = np.empty((len(queries), len(rows)))
-    for query, out in zip(queries, norms, strict=True):
-        gaps = abs(rows - query) * (1 if weights is None else weights ** (1 / p))
-        widest = np.maximum(gaps.max(axis=1), sys.float_info.min)
-        out[:] = widest * ((gaps / widest[:, None]) ** p).sum(axis=1) ** (1 / p)
-    return norms
 
 
 def _hamming(rows: Any, w: Any = None) -> Metric:
@@ -168,33 +164,40 @@ def _mahalanobis(rows: Any, VI: Any = None, V: Any = None) -> Metric:
 
 
 def _from_scipy(name: str, rows: Any, **parameters: Any) -> Metric:
-    return Metric(name, function=functools.partial(_cdist, name, parameters), frees_gil=True)
+    return Metric(
+        name, function=functools.partial(functions.from_scipy, name, parameters), frees_gil=True
+    )
 
 
-def _cdist(name: str, parameters: dict[str, Any], queries: Array, rows: Array) -> Any:
-    from scipy.spatial.distance import cdist
-
-    if name in BOOLEAN:
-        queries, rows = queries != 0, rows != 0
-    return cdist(queries, rows, name, **parameters)
-
-
-def _each_pair(function: Callable[..., float], parameters: Any, queries: Any, rows: Any) -> Array:
-    if is_sparse(rows):  # as matrices of one row, which is what scikit-learn passes
-        queries, rows = ([part[[at]] for at in range(part.shape[0])] for part in (queries, rows))
-    found = [[function(query, row, **parameters) for row in rows] for query in queries]
-    return np.array(found, np.float64).reshape(len(queries), len(rows))
+def _fixed(metric: Metric, rows: Any, w: Any = None) -> Metric:
+    if w is None:
+        return metric
+    weights = preparations.per_column(w, "w", rows.shape[1])
+    if metric.name in ("correlation", "cosine", "jaccard"):
+        return _from_scipy(metric.name, rows, w=weights)
+    if metric.name in ("inner_product", "haversine", "precomputed"):
+        raise ValueError(f"metric={metric.name!r} does not go with ['w'].")
+    return metric.weighted(weights)
 
 
-BOOLEAN = ("dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+def _nan_euclidean(rows: Any, missing_values: float = np.nan) -> Metric:
+    metric = Metric("nan_euclidean", forms.KNOWN_SQUARES, Ending.SQUARE_ROOT)
+    if np.isnan(missing_values):
+        return metric
+    return replace(metric, prepare=functools.partial(preparations.as_missing, missing_values))
+
 
 # Each maker takes the training rows, then the metric's own parameters.
 METRICS: dict[str, Callable[..., Metric]] = {
-    **{metric.name: functools.partial(lambda metric, rows: metric, metric) for metric in FIXED},
-    **{name: functools.partial(_from_scipy, name) for name in ("braycurtis", "canberra", *BOOLEAN)},
+    **{metric.name: functools.partial(_fixed, metric) for metric in FIXED},
+    **{
+        name: functools.partial(_from_scipy, name)
+        for name in ("braycurtis", "canberra", *functions.BOOLEAN)
+    },
     "hamming": _hamming,
     "mahalanobis": _mahalanobis,
     "minkowski": _minkowski,
+    "nan_euclidean": _nan_euclidean,
     "seuclidean": _seuclidean,
     "pyfunc": lambda rows, func, **parameters: find_metric(func, None, parameters, rows),
 }
@@ -225,18 +228,23 @@ def find_metric(metric: Any, p: Any, parameters: Mapping[str, Any] | None, rows:
     if callable(metric):
         return Metric(
             "function",
-            function=functools.partial(_each_pair, metric, parameters),
+            function=functools.partial(functions.each_pair, metric, parameters),
             takes_sparse=True,
         )
     name = ALIASES.get(metric, metric) if isinstance(metric, str) else None
     if name not in METRICS:
         raise ValueError(f"Unknown metric {metric!r}. Choose from {', '.join(sorted(METRICS))}.")
-    if name in POWERS and p in (None, POWERS[name]):
-        name, p = "minkowski", POWERS[name]
-    if p is not None:
-        if name != "minkowski":
-            raise ValueError(f"p={p!r} goes with metric='minkowski', not with {metric!r}.")
-        parameters.setdefault("p", p)
+    given = sorted(parameters)
+    powers = {
+        power for power in (p, parameters.pop("p", None), POWERS.get(name)) if power is not None
+    }
+    if len(powers) > 1 or (powers and name not in (*POWERS, "minkowski")):
+        raise ValueError(
+            f"metric={metric!r} does not go with p = {' and '.join(map(str, powers))}. "
+            "Give one power, with metric='minkowski'."
+        )
+    if powers:
+        name, parameters["p"] = "minkowski", powers.pop()
     if is_sparse(rows) and name in ("mahalanobis", "seuclidean"):
         Metric(name).check(rows, "rows")
     try:
@@ -244,4 +252,6 @@ def find_metric(metric: Any, p: Any, parameters: Mapping[str, Any] | None, rows:
     except TypeError as error:
         if "argument" not in str(error):
             raise
-        raise ValueError(f"metric={metric!r} does not go with {sorted(parameters)}.") from error
+        raise ValueError(
+            f"metric={metric!r} does not go with metric_params holding {given}."
+        ) from error

@@ -36,6 +36,11 @@ def centre_each(rows: Array) -> Array:
     return centred
 
 
+def as_missing(value: float, rows: Array) -> Array:
+    """The rows with NaN in place of `value`."""
+    return np.where(rows == value, np.nan, rows)
+
+
 def on_sphere(rows: Array) -> Array:
     """Latitudes and longitudes in radians as unit vectors."""
     cosines, sines = np.cos(rows), np.sin(rows)

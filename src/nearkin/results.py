@@ -80,6 +80,14 @@ def split(counts: NDArray[np.int64], values: NDArray[Any]) -> NDArray[Any]:
     return np.fromiter(Lists(counts, values), object, len(counts))
 
 
+def reordered(found: Ragged, order: NDArray[np.int64]) -> Ragged:
+    """The lists of the queries in `order`."""
+    counts, distances, ids = found
+    shifts = np.cumsum(counts)[order] - np.cumsum(counts[order])
+    places = np.repeat(shifts, counts[order]) + np.arange(len(ids))
+    return counts[order], distances[places], ids[places]
+
+
 def joined(parts: Sequence[Found]) -> Found:
     """The lists of successive batches of queries, as one."""
     if len(parts) == 1:

@@ -48,7 +48,8 @@ class AngularEngine(Engine):
             rows.values.shape,
             rows.values.dtype,
         )
-        rows = unit_rows(rows, n_jobs)
+        given, rows = rows, unit_rows(rows, n_jobs)
+        self._unlifted = None if rows.values is given.values else given.kept(n_jobs).values
         assert rows.factors is not None
         self._zeros = np.flatnonzero(rows.factors == 0)
         if len(self._zeros):
@@ -61,6 +62,8 @@ class AngularEngine(Engine):
         return self._inner.name if self._inner else "pairwise"
 
     def values(self) -> NDArray[Any]:
+        if self._unlifted is not None:
+            return self._unlifted
         if self._inner and not len(self._zeros):
             return self._inner.values()
         values = np.zeros(self._shape, self._dtype)

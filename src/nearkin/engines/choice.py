@@ -49,7 +49,7 @@ def build(values: Any, metric: Metric, n_jobs: int | None) -> Engine:
         return AngularEngine(rows, n_jobs, for_size) if metric.unit else for_size(rows)
 
     if metric.prepare is not None:
-        return PreparedEngine(Rows(values), metric.prepare, n_jobs, directed)
+        return PreparedEngine(Rows(values), metric, n_jobs, directed)
     return directed(Rows(values))
 
 

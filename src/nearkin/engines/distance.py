@@ -30,8 +30,10 @@ LANES, HALF = 8, 4
 LONGEST_RUN = 128
 DEEPEST_SUM = 32  # partial sums that can wait at once
 
-QUOTIENT, SQUARE_ROOT, ROOT = int(Ending.QUOTIENT), int(Ending.SQUARE_ROOT), int(Ending.ROOT)
-known, completed = inlined(forms.known), inlined(forms.completed)
+QUOTIENT, SQUARE_ROOT, ROOT, _, COSINE = map(int, Ending)
+known, completed, cosine = inlined(forms.known), inlined(forms.completed), inlined(forms.cosine)
+# Rounding 1 / power can move a root by 750 units in its last place, and its total by 20 times that.
+BLURS = {Ending.ROOT: 2048, Ending.COSINE: 32}
 
 Floats = NDArray[np.float64]
 
@@ -51,7 +53,8 @@ class Ruler(Bundle):
     divisor: float
     ceiling: float
     top: float  # totals from here up may all give the ceiling as their distance
-    blur: float  # totals that give the same distance differ by less than this share
+    blur: float  # totals that give the same distance differ by less than this share,
+    floor: float  # plus this much
 
 
 def make_ruler(metric: Metric, columns: int) -> Ruler:
@@ -68,9 +71,9 @@ def make_ruler(metric: Metric, columns: int) -> Ruler:
         ending=metric.ending,
         divisor=metric.divisor,
         ceiling=metric.ceiling,
-        top=4 - 2.0**-44 if metric.ceiling < np.inf else np.inf,  # both such metrics are chords
-        # Rounding 1 / power moves a root by up to 750 times as much, as a share, as it moves that.
-        blur=2.0**-48 * (1024 * max(1, metric.power) if metric.ending == Ending.ROOT else 1),
+        top=4 - 2.0**-40 if metric.ceiling < np.inf else np.inf,  # both such metrics are chords
+        blur=2.0**-48 * BLURS.get(metric.ending, 1),
+        floor=forms.PARALLEL if metric.ending == Ending.COSINE else 1e-315,
     )
 
 
@@ -270,7 +273,9 @@ def report(ruler: Ruler, total: float) -> float:
     if ruler.ending == SQUARE_ROOT:
         return math.sqrt(total)
     if ruler.ending == QUOTIENT:
-        return float(lesser(total / ruler.divisor, ruler.ceiling) + 0.0)  # no negative zero
+        return total / ruler.divisor + 0.0  # never -0.0
+    if ruler.ending == COSINE:
+        return float(cosine(total))
     if ruler.ending == ROOT:
         return math.pow(total, 1 / ruler.power)
     return 2 * math.asin(lesser(math.sqrt(total) / 2, 1.0))
@@ -296,6 +301,8 @@ def total_for(ruler: Ruler, distance: float) -> float:
         return distance * distance
     if ruler.ending == QUOTIENT:
         return distance * ruler.divisor
+    if ruler.ending == COSINE:
+        return 2 * distance
     if ruler.ending == ROOT:
         return math.pow(distance, ruler.power)
     return 4 * math.sin(distance / 2) * math.sin(distance / 2)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.checks import Limits, check_values
+from nearkin.checks import check_values
 from nearkin.engines.contract import Engine, Rows
+from nearkin.metrics import Metric
 from nearkin.results import Neighbours, blank
 from nearkin.threads import pieces, run, thread_count
 
@@ -19,11 +20,12 @@ class PreparedEngine(Engine):
     def __init__(
         self,
         rows: Rows,
-        prepare: Callable[[NDArray[Any]], NDArray[Any]],
+        metric: Metric,
         n_jobs: int | None,
         build: Callable[[Rows], Engine],
     ) -> None:
-        self.count, self._prepare = len(rows.values), prepare
+        assert metric.prepare is not None
+        self.count, self._prepare, self._limits = len(rows.values), metric.prepare, metric.limits
         self._values = rows.kept(n_jobs).values
         self._inner = build(Rows(self._prepared(self._values, "rows", n_jobs), owned=True))
 
@@ -57,5 +59,5 @@ class PreparedEngine(Engine):
             chunks[1:],
             thread_count(n_jobs, values.size * 1e-8),
         )
-        check_values(prepared, f"{what}, as the metric transforms them", Limits(), n_jobs)
+        check_values(prepared, f"{what}, as the metric transforms them", self._limits, n_jobs)
         return prepared

@@ -96,7 +96,7 @@ def narrow(collector: Collector, slot: int, total: float) -> None:
     ruler = collector.ruler
     if total < ruler.top:
         collector.reach[slot] = lesser(
-            collector.reach[slot], total + abs(total) * ruler.blur + 1e-315
+            collector.reach[slot], total + abs(total) * ruler.blur + ruler.floor
         )
 
 

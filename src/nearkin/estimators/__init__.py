@@ -1,7 +1,7 @@
 """scikit-learn's neighbours interface on top of `Index`, with all of its conventions kept here.
 
 Each class derives from its namesake in `sklearn.neighbors`, and so shares its parameters, tags and
-documentation. `base` replaces fitting and searching; `supervised` replaces the vote.
+documentation. `base` replaces fitting, `by_count` and `by_radius` searching, `supervised` the vote.
 docs/scikit-learn.md lists the deliberate differences.
 """
 

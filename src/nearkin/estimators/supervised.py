@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from sklearn import neighbors
 from sklearn.utils._param_validation import StrOptions
 
-from nearkin.estimators.base import ByCount, ByRadius, Indexed, constraints
+from nearkin.estimators.base import Indexed, constraints
+from nearkin.estimators.by_count import ByCount
+from nearkin.estimators.by_radius import ByRadius
 from nearkin.estimators.targets import check_targets, class_weights, encode_labels, row_weights
 from nearkin.index import Index
 from nearkin.voting import Ballot, cast_votes
@@ -23,10 +25,12 @@ class _Voting(Indexed):
     _admit: Any
     _row_weights: list[NDArray[np.float64] | None]  # for each output of a classifier
 
-    def _fit_weights(self, index: Index, sample_weight: Any) -> NDArray[np.float64] | None:
-        weights = row_weights(sample_weight, len(index))
-        self._admit(index, None if weights is None or weights.all() else weights > 0)
-        return weights
+    def _fit_weights(self, index: Index, row_weights: list[NDArray[np.float64] | None]) -> None:
+        if self.weights == "distance" and self.metric in ("inner_product", "dot"):
+            raise ValueError("weights='distance' needs distances of 0 or more, not inner products.")
+        self._row_weights = row_weights
+        may_vote = np.array([weights is None or weights > 0 for weights in row_weights]).any(0)
+        self._admit(index, None if may_vote.all() else may_vote)
 
     def _ballots(self, X: Any) -> Iterator[Ballot]:
         found, k = self._voters(X)
@@ -34,11 +38,16 @@ class _Voting(Indexed):
             ballot = cast_votes(found, self.weights, by_row, k)
             silent = (ballot.totals() == 0) & (found[0] > 0)
             if silent.any():
+                query = silent.argmax()
+                if np.isnan(found[1][found[0][:query].sum()]):
+                    raise ValueError(
+                        f"Query {query} is at an undefined distance from every row, so it gets no "
+                        "vote. With nan_euclidean, it shares no known column with any of them."
+                    )
                 raise ValueError(
                     "All neighbors of some sample is getting zero weights. Please modify 'weights' "
                     "to avoid this case if you are using a user-defined function. The first is "
-                    f"query {silent.argmax()}. Rows get no vote either if their class's "
-                    "weight is zero, or if they share no known column with the query."
+                    f"query {query}."
                 )
             yield ballot
 
@@ -48,7 +57,7 @@ class _Regressor(_Voting):
         """Index the rows of X and keep their targets. `sample_weight` multiplies a row's vote."""
         index = self._fit_rows(X)
         self._y = check_targets(y, len(index), np.float64, type(self).__name__)
-        self._row_weights = [self._fit_weights(index, sample_weight)]
+        self._fit_weights(index, [row_weights(sample_weight, len(index))])
         self._index = index
         return self
 
@@ -75,10 +84,10 @@ class _Classifier(_Voting):
         classes, codes = encode_labels(check_targets(y, len(index), None, type(self).__name__))
         self.outputs_2d_ = len(classes) > 1
         self.classes_, self._y = (classes, codes) if self.outputs_2d_ else (classes[0], codes[:, 0])
-        by_row = self._fit_weights(index, sample_weight)
-        self._row_weights = [
-            class_weights(self.class_weight, *own, by_row) for own in self._outputs()
-        ]
+        by_row = row_weights(sample_weight, len(index))
+        self._fit_weights(
+            index, [class_weights(self.class_weight, *own, by_row) for own in self._outputs()]
+        )
         self._fit_outliers()
         self._index = index
         return self
@@ -204,7 +213,8 @@ class RadiusNeighborsClassifier(_Classifier, ByRadius, neighbors.RadiusNeighbors
         if given is None:
             labels = None
         elif isinstance(given, str) and given == "most_frequent":
-            labels = [classes[np.bincount(codes).argmax()] for classes, codes in outputs]
+            weights = self._row_weights[0]
+            labels = [classes[np.bincount(codes, weights).argmax()] for classes, codes in outputs]
         else:
             labels = list(given) if np.ndim(given) else [given] * len(outputs)
             if len(labels) != len(outputs):

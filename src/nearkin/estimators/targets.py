@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
-from sklearn.utils import check_array, compute_sample_weight
+from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
+
+from nearkin.checks import is_missing
 
 
 def check_targets(y: Any, rows: int, dtype: Any, owner: str) -> NDArray[Any]:
@@ -23,7 +25,7 @@ def check_targets(y: Any, rows: int, dtype: Any, owner: str) -> NDArray[Any]:
         )
     if targets.dtype.kind in "fO":
         is_bad = (
-            np.vectorize(_is_missing, [bool])(targets)
+            np.vectorize(is_missing, [bool])(targets)
             if targets.dtype == object
             else ~np.isfinite(targets)
         )
@@ -36,11 +38,6 @@ def check_targets(y: Any, rows: int, dtype: Any, owner: str) -> NDArray[Any]:
                 f"Input y contains {what}: row {place[0]} is {value}. Leave such rows out."
             )
     return targets
-
-
-def _is_missing(label: Any) -> bool:
-    is_itself = label == label  # NaN is not, and pandas' NA will not say
-    return label is None or not isinstance(is_itself, bool | np.bool_) or not is_itself
 
 
 def encode_labels(targets: NDArray[Any]) -> tuple[list[NDArray[Any]], NDArray[np.intp]]:
@@ -84,8 +81,15 @@ def class_weights(
         totals = np.bincount(codes, by_row)
         by_class = totals.sum() / len(totals) / np.where(totals > 0, totals, np.inf)
     else:
-        by_class = compute_sample_weight(class_weight, classes)
+        labels = classes.tolist()
+        unknown = [label for label in class_weight if label not in labels]
+        # A fold may lack a class; but if a class also lacks a weight, a label was mistyped.
+        if unknown and len(class_weight) - len(unknown) < len(labels):
+            raise ValueError(f"class_weight names {unknown}, but the classes are {labels}.")
+        by_class = np.array([class_weight.get(label, 1) for label in labels], np.float64)
     weights: NDArray[np.float64] = by_class[codes] * (1 if by_row is None else by_row)
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise ValueError(f"Class weights must be finite and 0 or more, not {class_weight}.")
+    if not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
+        raise ValueError(
+            f"Class weights must be finite, 0 or more and not all 0, not {class_weight}."
+        )
     return weights

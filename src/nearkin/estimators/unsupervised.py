@@ -4,7 +4,9 @@ from typing import Any, Self
 
 from sklearn import neighbors
 
-from nearkin.estimators.base import ByCount, ByRadius, Indexed, constraints
+from nearkin.estimators.base import Indexed, constraints
+from nearkin.estimators.by_count import ByCount
+from nearkin.estimators.by_radius import ByRadius
 
 
 class _Unsupervised(Indexed):

@@ -66,7 +66,7 @@ class TreeEngine(BatchedEngine):
         return search.bind(tree, collector, scratch, then=SEARCHER_ARGUMENTS), collector
 
     def _batch_size(self, k: int, threads: int) -> int:
-        # Where boxes may rule out nothing, even a batch that reads every row ends in time for Ctrl-C.
+        # Where boxes may rule out nothing, a batch that reads every row must not delay Ctrl-C.
         form = self._ruler.form
         prunes = self._ruler.columns <= 6 and (form.is_square or form.is_gap)
         worst = 0 if prunes else self._tree.leaves.size * (2e-9 if form.is_power else 3e-10)

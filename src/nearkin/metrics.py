@@ -66,7 +66,7 @@ class Metric:
         if self.ending == Ending.SQUARE_ROOT:
             return np.sqrt(totals)
         # NumPy's arcsin can differ in the last bit from the C library's, which the kernels call.
-        return 2 * np.array(list(map(math.asin, np.minimum(np.sqrt(totals) / 2, 1).tolist())))
+        return np.array([2 * math.asin(sine) for sine in np.minimum(np.sqrt(totals) / 2, 1)])
 
     @property
     def limits(self) -> Limits:

@@ -23,8 +23,8 @@ class Costs:
 
     @property
     def offering(self) -> float:
-        """One row that the tile keeps."""
-        return 3e-8
+        """What skimming saves for each row that the tile then need not keep."""
+        return 1.2e-8
 
     @property
     def measuring(self) -> float:

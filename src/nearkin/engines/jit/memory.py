@@ -13,6 +13,7 @@ identifies it.
 import array
 import dataclasses
 import functools
+import hashlib
 import itertools
 import operator
 import struct
@@ -91,6 +92,11 @@ def numba_type(kind: Any) -> Any:
     return {float: types.float64, int: types.int64}.get(kind) or ConstantType(kind)
 
 
+def _short_name(prefix: str, content: Any) -> str:
+    """A type's name is repeated in every symbol that takes it, so a long one slows compiling."""
+    return f"{prefix}_{hashlib.sha256(repr(content).encode()).hexdigest()[:16]}"
+
+
 class Span(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any, ndim: int) -> None:
         self.dtype, self.ndim = dtype, ndim
@@ -100,13 +106,13 @@ class Span(types.Type):  # type: ignore[misc]
 class ConstantType(types.Type):  # type: ignore[misc]
     def __init__(self, value: Any) -> None:
         self.value = value
-        super().__init__(repr(value))
+        super().__init__(_short_name("constant", value))
 
 
 class BundleType(types.Type):  # type: ignore[misc]
     def __init__(self, fields: tuple[tuple[str, Any], ...]) -> None:
         self.fields = dict(fields)
-        super().__init__(f"bundle{fields}")
+        super().__init__(_short_name("bundle", fields))
 
 
 register_model(ConstantType)(models.OpaqueModel)

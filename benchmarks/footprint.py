@@ -30,6 +30,7 @@ INTERRUPT = """
 import nearkin
 index = nearkin.Index(rows)
 index.search(rows[:100])
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
 start = time.perf_counter()
 try:

@@ -1,7 +1,6 @@
 """Threads, forks, signals, imports and the kernel cache. Most need a process of their own."""
 
 import os
-import signal
 import subprocess
 import sys
 import textwrap
@@ -16,7 +15,7 @@ from numpy.testing import assert_array_equal
 from nearkin import Index, threads
 
 PRELUDE = """
-import os, sys, threading
+import os, signal, sys, threading
 import numpy as np
 import nearkin
 rows = np.random.default_rng(0).normal(size=(30_000, 3))
@@ -102,11 +101,12 @@ def test_a_forked_child_searches_on_threads_of_its_own():
 
 @posix_only
 def test_ctrl_c_ends_a_search_that_would_take_hours_and_the_index_still_works():
-    code = f"""
+    code = """
     rows = np.random.default_rng(0).random((200_000, 200), np.float32)
     index = nearkin.Index(rows, n_jobs=2)
     index.search(rows[:50], 1)
-    threading.Timer(0.5, os.kill, (os.getpid(), {signal.SIGINT:d})).start()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
     try:
         index.search(np.broadcast_to(rows[1], (20_000_000, 200)), 1)
     except KeyboardInterrupt:

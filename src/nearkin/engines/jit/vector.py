@@ -93,8 +93,6 @@ for _name in ("add", "sub", "mul"):
 for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     _lanewise(getattr(operator, _name), _comparison(_sign), compares=True)
 _lanewise(operator.truediv, _arithmetic("div"))
-_lanewise(operator.and_, lambda builder, a, b: builder.and_(a, b))
-_lanewise(operator.xor, lambda builder, a, b: builder.xor(a, b))
 _lanewise(operator.rshift, lambda builder, a, b: builder.ashr(a, b))
 _lanewise(operator.lshift, lambda builder, a, b: builder.shl(a, b))
 _lanewise(np.fmax, lambda builder, a, b: _extreme(">")(builder, b, a))  # a NaN first loses

@@ -12,7 +12,7 @@ from oracle import all_distances, assert_close, assert_exact
 from sklearn.metrics import DistanceMetric
 
 from nearkin import Index
-from nearkin.engines import pairwise
+from nearkin.engines import contract, pairwise
 
 
 def column(*values):
@@ -185,6 +185,7 @@ METRICS = [
 @pytest.mark.parametrize(("metric", "parameters"), METRICS)
 def test_every_metric_equals_its_oracle(metric, parameters, monkeypatch):
     monkeypatch.setattr(pairwise, "FUNCTION_CELLS", 2**10)
+    monkeypatch.setattr(contract, "QUERY_CELLS", 2**7)
     both = normal(320, 12)
     if metric in ("hamming", "jaccard", "dice", "yule"):
         both = both > 0

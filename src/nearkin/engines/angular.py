@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engines.contract import Engine, Rows
+from nearkin.engines.contract import Engine, Rows, in_parts
 from nearkin.results import Neighbours, blank, merge, renumber
 from nearkin.threads import pieces, run, thread_count
 
 CHUNK_CELLS = 2**16  # stays in cache
-QUERY_CELLS = 2**22  # scaled at a time
 TINY_SQUARE, LIFT = 1e-200, 2.0**600  # rows whose squares could underflow are lifted first
 
 
@@ -74,12 +73,7 @@ class AngularEngine(Engine):
     def nearest(
         self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf
     ) -> Neighbours:
-        if queries.size <= QUERY_CELLS or len(queries) == 1:
-            return self._answer(queries, k, n_jobs, radius)
-        distances, ids = blank(len(queries), k)
-        for part in pieces(len(queries), QUERY_CELLS // queries.shape[1]):
-            distances[part], ids[part] = self._answer(queries[part], k, n_jobs, radius)
-        return distances, ids
+        return in_parts(lambda some: self._answer(some, k, n_jobs, radius), queries, k)
 
     def _answer(
         self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float

@@ -1,6 +1,7 @@
 """What every engine promises, and the rows that it is built from."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.engines.radius import within
-from nearkin.results import Neighbours, Ragged
+from nearkin.results import Neighbours, Ragged, blank
 from nearkin.threads import pieces, run, thread_count
+
+QUERY_CELLS = 2**22
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,18 @@ class Rows:
             thread_count(n_jobs, copy.nbytes * 2e-10),
         )
         return replace(self, values=copy, owned=True)
+
+
+def in_parts(
+    answer: Callable[[NDArray[Any]], Neighbours], queries: NDArray[Any], k: int
+) -> Neighbours:
+    """Call `answer`, which makes a float64 copy of its queries, on a bounded number at a time."""
+    if 0 < queries.size <= QUERY_CELLS:
+        return answer(queries)
+    distances, ids = blank(len(queries), k)
+    for part in pieces(len(queries), QUERY_CELLS // queries.shape[1]):
+        distances[part], ids[part] = answer(queries[part])
+    return distances, ids
 
 
 class Engine(ABC):

@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.checks import check_values
-from nearkin.engines.contract import Engine, Rows
+from nearkin.engines.contract import Engine, Rows, in_parts
 from nearkin.metrics import Metric
-from nearkin.results import Neighbours, blank
+from nearkin.results import Neighbours
 from nearkin.threads import pieces, run, thread_count
 
 CHUNK_CELLS = 2**15  # stays in cache
-QUERY_CELLS = 2**22  # prepared at a time
 
 
 class PreparedEngine(Engine):
@@ -39,15 +38,10 @@ class PreparedEngine(Engine):
     def nearest(
         self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf
     ) -> Neighbours:
-        if 0 < queries.size <= QUERY_CELLS:
-            return self._inner.nearest(
-                self._prepared(queries, "queries", n_jobs), k, n_jobs, radius
-            )
-        distances, ids = blank(len(queries), k)
-        for part in pieces(len(queries), QUERY_CELLS // queries.shape[1]):
-            prepared = self._prepared(queries[part], "queries", n_jobs)
-            distances[part], ids[part] = self._inner.nearest(prepared, k, n_jobs, radius)
-        return distances, ids
+        def answer(some: NDArray[Any]) -> Neighbours:
+            return self._inner.nearest(self._prepared(some, "queries", n_jobs), k, n_jobs, radius)
+
+        return in_parts(answer, queries, k)
 
     def _prepared(self, values: NDArray[Any], what: str, n_jobs: int | None) -> NDArray[Any]:
         rows, chunks = Rows(values), pieces(len(values), CHUNK_CELLS // values.shape[1])

@@ -38,7 +38,8 @@ class SparseEngine(BatchedEngine):
         shape = self.count, self._width + 1  # the last column stands for all unused ones
         lists = scipy.sparse.csr_array((values, columns, starts), shape).tocsc()
         self._lengths = np.diff(lists.indptr)
-        super().__init__(2e-6 + min(self.count, (self._lengths**2.0).sum() / self.count) * 1e-9)
+        self._reading = (self._lengths**2.0).sum() / self.count  # postings in a typical row's lists
+        super().__init__(2e-6 + min(self.count, self._reading) * 1e-9)
         sizes = self._sizes(values, owners, self.count)
         by_size = np.argsort(sizes, kind="stable").astype(np.int32)
         levels = np.minimum(
@@ -114,5 +115,4 @@ class SparseEngine(BatchedEngine):
         return answer, collector.targets
 
     def _batch_size(self, k: int, threads: int) -> int:
-        typical = (self._lengths**2.0).sum() / self.count + 100 * k
-        return int(np.clip(BATCH_POSTINGS / typical, 1, 512))
+        return int(np.clip(BATCH_POSTINGS / (self._reading + 100 * k), 1, 512))

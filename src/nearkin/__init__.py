@@ -1,6 +1,6 @@
 """Exact, fast k-nearest neighbours.
 
-`Index` searches. The estimators follow scikit-learn's interface, and import it on first use.
+`Index` searches. Every other name is imported on first use, with the libraries that it needs.
 """
 
 import importlib
@@ -33,11 +33,23 @@ __all__ = [
     "kneighbors_graph",
     "radius_neighbors_graph",
 ]
+_HOMES = {
+    "AutoKNNClassifier": "tuning",
+    "AutoKNNRegressor": "tuning",
+    "Recommender": "recommend",
+    "TableEncoder": "features",
+    "decision_regions": "regions",
+    "k_curve": "tuning",
+    "load": "storage",
+}
+_MODULES = ("diagnostics", "distributed", "explorer", "plot")
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        return getattr(importlib.import_module("nearkin.estimators"), name)
+    if name in _MODULES:
+        return importlib.import_module(f"nearkin.{name}")
+    if name in __all__ or name in _HOMES:
+        return getattr(importlib.import_module(f"nearkin.{_HOMES.get(name, 'estimators')}"), name)
     raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
 
 

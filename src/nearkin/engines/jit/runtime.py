@@ -71,8 +71,10 @@ def features_of(triple: str, cpu: str, flags: str) -> frozenset[str]:
 
 @functools.cache
 def _source_digest() -> str:
+    """Of every file that gives kernels a function or a constant."""
     package = Path(__file__).parents[2]
-    sources = sorted([*package.glob("*.py"), *package.glob("engines/**/*.py")])
+    shared = (package / f"{name}.py" for name in ("forms", "metrics", "results"))
+    sources = sorted([*shared, *package.glob("engines/**/*.py")])
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,7 +20,8 @@ from nearkin.checks import (
 )
 from nearkin.engines import choice
 from nearkin.forms import UNDEFINED
-from nearkin.metrics import find_metric, first_limits
+from nearkin.measure import Measure
+from nearkin.metrics import first_limits
 from nearkin.results import (
     ABSENT,
     BATCH_CELLS,
@@ -31,12 +32,13 @@ from nearkin.results import (
     only,
     without_self,
 )
+from nearkin.storage import Saveable
 from nearkin.threads import pieces
 
 _UNDEFINED_DISTANCE = math.sqrt(UNDEFINED)
 
 
-class Index:
+class Index(Saveable):
     """Exact nearest-neighbour search.
 
     Answers are those of a float64 brute force, ordered by distance and then by row number. The
@@ -70,7 +72,8 @@ class Index:
     ) -> None:
         self.metric, self.n_jobs = metric, check_n_jobs(n_jobs)
         values = check_rows(rows, first_limits(metric), self.n_jobs)
-        self._metric = find_metric(metric, p, metric_params, values)
+        self._measure = Measure.find(metric, p, metric_params, values)
+        self._metric = self._measure.metric
         self._limits = self._metric.limits
         if self._limits != first_limits(metric):
             check_values(values, "rows", self._limits, self.n_jobs)
@@ -100,6 +103,29 @@ class Index:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._build(state["_engine"].copy() if is_sparse(state["_engine"]) else state["_engine"])
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            **self._measure.state(),
+            "rows": self._rows(),
+            "ids": self._ids,
+            "next_id": None,
+            "names": self._names,
+            "n_jobs": self.n_jobs,
+        }
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        index, rows = object.__new__(cls), state["rows"]
+        index._measure = Measure.from_state(state, rows.shape[1])
+        index.metric, index._metric = index._measure.name, index._measure.metric
+        index._limits, index.n_jobs = index._metric.limits, check_n_jobs(state["n_jobs"])
+        values = check_rows(rows, index._limits, index.n_jobs)
+        index._metric.check(values, "rows")
+        index._names = state["names"]
+        index._ids = None if state["ids"] is None else check_ids(state["ids"], values.shape[0])
+        index._build(values)
+        return index
 
     @property
     def engine(self) -> str:

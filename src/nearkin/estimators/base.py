@@ -1,7 +1,7 @@
-"""Fitting, shared by all the estimators."""
+"""Fitting and saving, shared by all the estimators."""
 
 import warnings
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.metrics import DistanceMetric
@@ -10,7 +10,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.checks import check_conversion, check_n_jobs, check_rows, is_sparse
 from nearkin.index import Index
+from nearkin.measure import plain_parameters
 from nearkin.metrics import first_limits
+from nearkin.storage import Saveable
 
 PLAIN_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
@@ -20,7 +22,7 @@ def constraints(original: Any, **more: Any) -> dict[str, Any]:
     return {**original._parameter_constraints, "metric": [str, callable, DistanceMetric], **more}
 
 
-class Indexed:
+class Indexed(Saveable):
     """Holds the `Index` of the training rows."""
 
     # What scikit-learn's own estimators read when they are fitted on a fitted one.
@@ -28,6 +30,9 @@ class Indexed:
 
     _index: Index
     n_features_in_: int
+    feature_names_in_: Any
+    effective_metric_: Any
+    effective_metric_params_: dict[str, Any]
     metric: Any
     p: Any
     metric_params: Any
@@ -63,6 +68,26 @@ class Indexed:
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_index")
+
+    def _state(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        parameters = self.get_params(deep=False)  # type: ignore[attr-defined]
+        return {
+            "parameters": {**parameters, "metric_params": plain_parameters(self.metric_params)},
+            "index": self._index,
+            "effective_metric_params": plain_parameters(self.effective_metric_params_),
+            "feature_names": getattr(self, "feature_names_in_", None),
+        }
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        model, index = cls(**state["parameters"]), state["index"]
+        model._index, model.n_samples_fit_, model.n_features_in_ = index, len(index), index._columns
+        model.effective_metric_ = index.metric
+        model.effective_metric_params_ = state["effective_metric_params"]
+        if state["feature_names"] is not None:
+            model.feature_names_in_ = state["feature_names"]
+        return model
 
     def _effective_metric(self) -> tuple[Any, dict[str, Any]]:
         parameters = dict(self.metric_params or {})

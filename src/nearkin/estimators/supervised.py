@@ -23,6 +23,7 @@ class _Voting(Indexed):
     weights: Any
     _voters: Any
     _admit: Any
+    _y: NDArray[Any]
     _row_weights: list[NDArray[np.float64] | None]  # for each output of a classifier
 
     def _fit_weights(self, index: Index, row_weights: list[NDArray[np.float64] | None]) -> None:
@@ -31,6 +32,17 @@ class _Voting(Indexed):
         self._row_weights = row_weights
         may_vote = np.array([weights is None or weights > 0 for weights in row_weights]).any(0)
         self._admit(index, None if may_vote.all() else may_vote)
+
+    def _state(self) -> dict[str, Any]:
+        return {**super()._state(), "targets": self._y, "row_weights": self._row_weights}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        model = super()._from_state(state)
+        count = len(model._index)
+        model._y = check_targets(state["targets"], count, None, cls.__name__)
+        model._fit_weights(model._index, [row_weights(own, count) for own in state["row_weights"]])
+        return model
 
     def _ballots(self, X: Any) -> Iterator[Ballot]:
         found, k = self._voters(X)
@@ -111,6 +123,18 @@ class _Classifier(_Voting):
             for queries, label in self._outliers(ballot, output):
                 tables[-1][queries] = classes == label
         return tables if self.outputs_2d_ else tables[0]
+
+    def _state(self) -> dict[str, Any]:
+        return {**super()._state(), "classes": [classes for classes, _ in self._outputs()]}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        model, classes = super()._from_state(state), state["classes"]
+        model.outputs_2d_ = len(classes) > 1
+        model.classes_ = classes if model.outputs_2d_ else classes[0]
+        if not all(codes.min() >= 0 and codes.max() < len(own) for own, codes in model._outputs()):
+            raise ValueError("a row's class is not among the classes")
+        return model
 
     def _outputs(self) -> list[tuple[Any, Any]]:
         """Each output's classes, and the class number of each training row."""
@@ -227,6 +251,15 @@ class RadiusNeighborsClassifier(_Classifier, ByRadius, neighbors.RadiusNeighbors
                         f"outlier_label {label!r} does not fit the labels' type, {classes.dtype}."
                     )
         self.outlier_label_ = labels
+
+    def _state(self) -> dict[str, Any]:
+        return {**super()._state(), "outlier_labels": self.outlier_label_}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        model = super()._from_state(state)
+        model.outlier_label_ = state["outlier_labels"]
+        return model
 
     def _outliers(self, ballot: Ballot, output: int) -> list[tuple[Any, Any]]:
         queries = np.flatnonzero(ballot.totals() == 0)

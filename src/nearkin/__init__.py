@@ -20,8 +20,13 @@ if TYPE_CHECKING:
         kneighbors_graph,
         radius_neighbors_graph,
     )
+    from nearkin.features import TableEncoder
+    from nearkin.storage import load
+    from nearkin.tuning import AutoKNNClassifier, AutoKNNRegressor, k_curve
 
 __all__ = [
+    "AutoKNNClassifier",
+    "AutoKNNRegressor",
     "Index",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
@@ -30,7 +35,10 @@ __all__ = [
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",
     "RadiusNeighborsTransformer",
+    "TableEncoder",
+    "k_curve",
     "kneighbors_graph",
+    "load",
     "radius_neighbors_graph",
 ]
 _HOMES = {

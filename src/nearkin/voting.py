@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.results import Ragged, split
+from nearkin.results import Neighbours, Ragged, split
 from nearkin.threads import pieces
 
 Weights = str | Callable[[Any], Any] | None
@@ -63,6 +63,43 @@ class Ballot:
                 winners[part][queries] = votes[leading[firsts]]
         return winners
 
+    def means_by_k(self, targets: NDArray[Any]) -> NDArray[np.float64]:
+        """`means` for every k at once, as (k, queries). All lists must be equally long."""
+        weights, rows = self.by_rank()
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.cumsum(weights * targets[rows], 0) / np.cumsum(weights, 0))
+
+    def standings(self, labels: NDArray[Any], classes: int) -> NDArray[np.float64]:
+        """The total of each vote's class just after that vote, as (k, queries)."""
+        weights, rows = self.by_rank()
+        for part in pieces(self.queries, TALLY_CELLS // classes):
+            tally = np.zeros((part.stop - part.start) * classes)
+            places = labels[rows[:, part]] + np.arange(0, len(tally), classes)
+            for cells, totals in zip(places, weights[:, part], strict=True):
+                totals += tally.take(cells)
+                tally[cells] = totals
+        return weights
+
+    def winners_by_k(self, labels: NDArray[Any], classes: int, nearest_wins: bool) -> NDArray[Any]:
+        """`winners` for every k at once, as (k, queries)."""
+        standings, (weights, rows) = self.standings(labels, classes), self.by_rank()
+        votes = precedence = labels[rows]
+        if nearest_wins:
+            cells = np.where(weights > 0, votes + np.arange(self.queries) * classes, -1)
+            _, firsts, places = np.unique(cells, return_index=True, return_inverse=True)
+            precedence = firsts[places].reshape(votes.shape)
+        best, first = standings[0], precedence[0].copy()
+        for k in range(1, len(votes)):
+            leads = (standings[k] > best) | ((standings[k] == best) & (precedence[k] < first))
+            best, first = np.maximum(best, standings[k]), np.where(leads, precedence[k], first)
+            votes[k] = np.where(leads, votes[k], votes[k - 1])
+        return np.asarray(votes)
+
+    def by_rank(self) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+        """Copies of the weights and rows, as (k, queries)."""
+        shape = self.queries, -1
+        return self.weights.reshape(shape).T.copy(), self.rows.reshape(shape).T.copy()
+
     def _tally(self, labels: NDArray[Any], classes: int) -> NDArray[Any]:
         cells = self.owners * classes + labels[self.rows]
         tally = np.bincount(cells, self.weights, self.queries * classes)
@@ -102,6 +139,12 @@ def cast_votes(
     if infinite.any():
         votes = np.where(np.bincount(owners, infinite)[owners] > 0, infinite, votes)
     return Ballot(len(counts), owners, rows, votes).scaled(by_row)
+
+
+def listed(found: Neighbours) -> Ragged:
+    """Lists of one length, as `cast_votes` takes them."""
+    distances, rows = found
+    return np.full(len(rows), rows.shape[1]), distances.ravel(), rows.ravel()
 
 
 def _call(weights: Callable[[Any], Any], found: Ragged, k: int | None) -> NDArray[np.float64]:

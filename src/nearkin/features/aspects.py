@@ -1,0 +1,329 @@
+"""What a column is compared by: an amount, a place in a cycle, a category or a set of words.
+
+An aspect is fitted to a column that has been read. It gives each row *coordinates*, scaled so that
+two typical rows are about √2 apart, and a sparse *basis*, in which a function of the column can be
+learned.
+"""
+
+import functools
+from collections import Counter
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+from nearkin.features.frames import Column, Table
+
+Array = NDArray[Any]
+OUTLYING = 5.0  # robust deviations from the median, beyond which a column's tails are compressed
+FARTHEST = 8.0  # standard deviations; a query beyond would otherwise be compared by one column
+KNOTS = 24
+ONE_HOT, SKETCH = 32, 16  # up to so many categories get an axis each; more share so many axes
+WORD_AXES, MOST_WORDS = 32, 20_000
+DAY = 86_400
+# Each cycle's length in seconds. A column needs two whole turns to tell a cycle from a trend.
+CYCLES = {"time of year": 365.2425 * DAY, "weekday": 7.0 * DAY, "time of day": 1.0 * DAY}
+
+
+@dataclass(frozen=True)
+class Aspect:
+    column: str
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """The same for this aspect whichever rows it is fitted to."""
+        return self.column, getattr(self, "name", "")
+
+    @property
+    def width(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def description(self) -> str:
+        raise NotImplementedError
+
+    def coordinates(self, column: Column) -> Array:
+        raise NotImplementedError
+
+    def rounded(self, read: Table) -> NDArray[np.float32]:
+        """The coordinates, without the last bits."""
+        return _rounded(self.coordinates(read[self.column])).astype(np.float32)
+
+    def basis(self, column: Column) -> Any:
+        raise NotImplementedError
+
+    def state(self) -> dict[str, Any]:
+        own = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {"aspect": type(self).__name__.lower(), **own}
+
+    @staticmethod
+    def from_state(state: dict[str, Any]) -> "Aspect":
+        kinds = {kind.__name__.lower(): kind for kind in Aspect.__subclasses__()}
+        return kinds[state["aspect"]](**{key: state[key] for key in state if key != "aspect"})
+
+
+def _rounded(values: Array) -> Array:
+    """Without the last bits, which depend on the column's unit."""
+    return np.rint(values * 2.0**20) * 2.0**-20
+
+
+def _hats(values: Array, knots: Array) -> Any:
+    """Each value shared between the knots on either side of it. One more item is for gaps."""
+    places = np.interp(values, knots, np.arange(len(knots)))
+    places[np.isnan(values)] = len(knots)
+    lower = np.minimum(places, len(knots) - 1).astype(np.int32)
+    shares = np.column_stack([lower + 1 - places, places - lower]).astype(np.float32)
+    items, starts = (
+        np.column_stack([lower, lower + 1]),
+        np.arange(0, shares.size + 1, 2, dtype="i4"),
+    )
+    shape = len(values), len(knots) + 1
+    return scipy.sparse.csr_array((shares.ravel(), items.ravel(), starts), shape)
+
+
+def _quantiles(ordered: Array, shares: Any) -> Array:
+    places = np.multiply(shares, len(ordered) - 1)
+    return np.asarray(np.interp(places, np.arange(len(ordered)), ordered))
+
+
+def _knots(ordered: Array) -> Array:
+    return np.unique(_rounded(ordered[np.linspace(0, len(ordered) - 1, KNOTS).astype(int)]))
+
+
+@dataclass(frozen=True)
+class Amount(Aspect):
+    """A standardised number. A gap counts as the median, and as one step on an axis of its own."""
+
+    median: float
+    spread: float
+    is_compressed: bool
+    mean: float  # this and the next are of the values once centred, scaled and compressed
+    deviation: float
+    has_gaps: bool
+    knots: Array
+
+    @classmethod
+    def fit(cls, column: Column) -> Self:
+        known = np.sort(column.values[column.values == column.values])
+        has_gaps, known = len(known) < len(column), known if len(known) else np.zeros(1)
+        low, median, high = _quantiles(known, [0.1, 0.5, 0.9]).tolist()
+        spread = (high - low) / 2.563  # a normal distribution's standard deviation
+        if not spread:
+            spread = float(np.median(abs(known[known != median] - median))) if np.ptp(known) else 1
+        is_compressed = max(known[-1] - median, median - known[0]) > OUTLYING * spread
+        values = _compressed(known, median, spread, bool(is_compressed))
+        mean = float(values.mean())
+        # A column that is nearly always the same has a tiny deviation, and huge exceptions.
+        deviation = max(float(values.std()), float(abs(values - mean).max()) / OUTLYING) or 1.0
+        knots = _knots((values - mean) / deviation)
+        return cls(
+            column.name, median, spread, bool(is_compressed), mean, deviation, has_gaps, knots
+        )
+
+    @property
+    def width(self) -> int:
+        return 1 + self.has_gaps
+
+    @property
+    def description(self) -> str:
+        return (
+            "standardised"
+            + ", tails compressed" * self.is_compressed
+            + self.has_gaps * (", gaps marked")
+        )
+
+    def _standardised(self, values: Array) -> Array:
+        values = _compressed(values, self.median, self.spread, self.is_compressed)
+        return np.clip((values - self.mean) / self.deviation, -FARTHEST, FARTHEST)
+
+    def coordinates(self, column: Column) -> Array:
+        gaps = np.isnan(column.values)
+        values = self._standardised(np.where(gaps, self.median, column.values))
+        return np.column_stack([values, gaps]) if self.has_gaps else values[:, None]
+
+    def basis(self, column: Column) -> Any:
+        values = column.values
+        values = values if self.has_gaps else np.where(values == values, values, self.median)
+        return _hats(_rounded(self._standardised(values)), self.knots)
+
+
+def _compressed(values: Array, median: float, spread: float, is_compressed: bool) -> Array:
+    """Twice logarithmic far from the median, so that even a misplaced exponent ends up near."""
+    with np.errstate(over="ignore"):
+        values = np.clip((values - median) / spread, -1e300, 1e300)
+    return 2 * np.arcsinh(np.arcsinh(values) / 2) if is_compressed else values
+
+
+@dataclass(frozen=True)
+class Cycle(Aspect):
+    """A date's place on a circle, so that December is next to January."""
+
+    name: str
+    period: float
+    knots: Array
+
+    @classmethod
+    def fit_all(cls, column: Column) -> list[Self]:
+        known, cycles = column.values[column.values == column.values], []
+        for name, period in CYCLES.items():
+            phases = np.sort(known % period / period)
+            if len(known) and np.ptp(known) >= 2 * period and np.ptp(phases) > 0.05:
+                cycles.append(cls(column.name, name, period, _knots(phases)))
+        return cycles
+
+    @property
+    def width(self) -> int:
+        return 2
+
+    @property
+    def description(self) -> str:
+        return self.name
+
+    def coordinates(self, column: Column) -> Array:
+        angles = column.values % self.period * (2 * np.pi / self.period)
+        # Up to three cycles share a date with its trend, so each gets half of the usual size.
+        return np.asarray(np.nan_to_num(np.column_stack([np.cos(angles), np.sin(angles)]) / 2))
+
+    def basis(self, column: Column) -> Any:
+        return _hats(column.values % self.period / self.period, self.knots)
+
+
+@dataclass(frozen=True)
+class Category(Aspect):
+    """Equal or not. A gap is one more category; an unseen one is equally far from all."""
+
+    labels: list[str]  # commonest first
+
+    @classmethod
+    def fit(cls, column: Column) -> Self:
+        labels, codes = column.coded()
+        counts = np.bincount(codes, minlength=len(labels))
+        found = zip((-counts).tolist(), map(str.casefold, labels), labels, strict=True)
+        return cls(column.name, [label for count, _, label in sorted(found) if count])
+
+    @property
+    def width(self) -> int:
+        count = len(self.labels)
+        return 1 if count <= 2 else count if count <= ONE_HOT else SKETCH
+
+    @property
+    def description(self) -> str:
+        count = len(self.labels)
+        return f"{count:,} values" + f" on {SKETCH} axes" * (count > ONE_HOT)
+
+    @functools.cached_property
+    def _places(self) -> dict[str, int]:
+        exact = {label: at for at, label in enumerate(self.labels)}
+        return {label.casefold(): at for label, at in reversed(exact.items())} | exact
+
+    @functools.cached_property
+    def _points(self) -> Array:
+        count = len(self.labels)
+        if count <= ONE_HOT:
+            points = np.eye(count) if count > 2 else np.array([[-1], [1]])[:count] / np.sqrt(2)
+        else:  # scattered directions are nearly at right angles, like one-hot axes
+            cells = scrambled(np.arange(count * SKETCH)).reshape(count, SKETCH)
+            points = (cells >> np.uint64(40)) / 2.0**23 - 1
+            points /= np.sqrt((points * points).sum(axis=1, keepdims=True))
+        return np.vstack([points, np.zeros(self.width)])
+
+    def _codes(self, column: Column) -> Array:
+        (labels, codes), find, unseen = column.coded(), self._places.get, len(self.labels)
+        found = [find(label, find(label.casefold(), unseen)) for label in labels]
+        return np.array(found, np.int32)[codes]
+
+    def coordinates(self, column: Column) -> Array:
+        return self._points.take(self._codes(column), axis=0)
+
+    def basis(self, column: Column) -> Any:
+        count = len(column)
+        cells = np.ones(count, np.float32), self._codes(column), np.arange(count + 1, dtype="i4")
+        return scipy.sparse.csr_array(cells, (count, len(self.labels) + 1))
+
+
+@dataclass(frozen=True)
+class Words(Aspect):
+    """A text's words or a list's items, by TF-IDF. Many words share their leading SVD axes."""
+
+    words: list[str]
+    rarities: Array
+    axes: Array | None
+
+    @classmethod
+    def fit(cls, column: Column) -> Self:
+        (cells, codes), counts = column.coded(), Counter[str]()
+        for cell, count in zip(cells, np.bincount(codes).tolist(), strict=False):
+            for word in cell if count else ():
+                counts[word] += count
+        # A word that one row has can link it to no other, but a short list costs nothing.
+        least = 2 if len(counts) > WORD_AXES else 1
+        common = sorted((-count, word) for word, count in counts.items() if count >= least)
+        words = [word for _, word in common[:MOST_WORDS]]
+        rarities = np.log((1 + len(codes)) / (1 + np.array([counts[word] for word in words]))) + 1
+        if len(words) <= WORD_AXES:
+            return cls(column.name, words, rarities, None)
+        from sklearn.utils.extmath import randomized_svd
+
+        distinct = cls(column.name, words, rarities, None)._weighted(
+            np.sort(cells[np.unique(codes)])
+        )
+        axes = randomized_svd(distinct.astype(np.float64), WORD_AXES, n_iter=3, random_state=0)[2]
+        return cls(column.name, words, rarities, np.ascontiguousarray(axes.T, np.float32))
+
+    @property
+    def width(self) -> int:
+        return max(1, len(self.words)) if self.axes is None else self.axes.shape[1]
+
+    @property
+    def description(self) -> str:
+        return f"{len(self.words):,} words" + f" on {self.width} axes" * (self.axes is not None)
+
+    @functools.cached_property
+    def _places(self) -> dict[str, int]:
+        return {word: at for at, word in enumerate(self.words)}
+
+    def _weighted(self, cells: Array) -> Any:
+        known = [[self._places[word] for word in cell if word in self._places] for cell in cells]
+        owners = np.repeat(np.arange(len(known)), np.array(list(map(len, known)), int))
+        items = np.array([item for row in known for item in row], np.int32)
+        values = self.rarities[items]
+        values = (values / np.sqrt(np.bincount(owners, values * values))[owners]).astype("f4")
+        shape = len(known), max(1, len(self.words))
+        return scipy.sparse.csr_array((values, (owners.astype(np.int32), items)), shape)
+
+    def coordinates(self, column: Column) -> Array:
+        cells, codes = column.coded()
+        if self.axes is None:
+            return np.asarray(self._weighted(cells).toarray()[codes], np.float64)
+        points = (self._weighted(cells) @ self.axes).astype(np.float64)
+        # Words that the axes hardly hold must not be blown up into a direction.
+        lengths = np.maximum(np.sqrt((points * points).sum(axis=1, keepdims=True)), 0.1)
+        return np.asarray(points / lengths)[codes]
+
+    def basis(self, column: Column) -> Any:
+        cells, codes = column.coded()
+        return self._weighted(cells)[codes]
+
+
+def scrambled(numbers: Array) -> NDArray[np.uint64]:
+    """SplitMix64's hash. Unlike a library's random numbers, it can never change."""
+    bits = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+    return np.asarray(bits ^ bits >> np.uint64(31))
+
+
+def fit_aspects(kind: str, column: Column) -> list[Aspect]:
+    """The aspects of a column of this kind."""
+    if kind == "date":
+        return [Amount.fit(column), *Cycle.fit_all(column)]
+    return [Amount.fit(column) if kind == "number" else _BY_KIND[kind].fit(column)]
+
+
+_BY_KIND: dict[str, type[Category] | type[Words]] = {
+    "category": Category,
+    "list": Words,
+    "text": Words,
+}

@@ -1,0 +1,133 @@
+"""Numbers, dates and gaps as people write them. A reader returns None for anything else."""
+
+import datetime
+import functools
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import dateutil.parser
+
+# Where a number or a date is expected. Among categories, most of these are real labels.
+GAPS = frozenset(
+    ["", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "–", "—", "."]
+)
+EMPTY = ("", "?")  # gaps in any column
+
+_DRESSING = re.compile(r"^[$€£¥]\s*|(?<=^[-+])[$€£¥]|\s*[$€£¥%]$")
+_SIGNS = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "’": "'"})
+_NUMBERS = {
+    mark: re.compile(
+        rf"[-+]?(?=[{mark}]?\d)(\d*|[1-9]\d{{0,2}}([{other} ']\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}})"
+        rf"([{mark}]\d*)?([eE][-+]?\d+)?"
+    )
+    for mark, other in (".,", ",.")
+}
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_NUMERIC_DAY = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?!\d)")
+_DATE = re.compile(
+    rf"(?P<day>{_NUMERIC_DAY.pattern.replace('2 ?', '3 ?')}|\d{{4}}[-/.]\d\d?[-/.]\d\d?"
+    rf"|(?:[a-z]+,? )?(?:\d\d?(?:st|nd|rd|th|\.)?[- /]?{_MONTH}|{_MONTH} ?\d\d?(?:st|nd|rd|th)?)"
+    r",?[- /]?(?:\d{4}|\d\d))(?:,?[ T]+(?P<time>\d\d?:\d\d.*))?",
+    re.IGNORECASE,
+)
+_EPOCH = datetime.datetime(1970, 1, 1)
+
+
+def is_gap(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str) and cell.strip().casefold() in GAPS)
+
+
+def is_padded(cell: Any) -> bool:
+    """Whether this is a code such as 00420, whose zeros a number would lose."""
+    return isinstance(cell, str) and re.fullmatch(r"\s*0\d+\s*", cell) is not None
+
+
+def number(cell: Any, decimal: str) -> float | None:
+    """A number or a duration in seconds; NaN for a gap."""
+    if not isinstance(cell, str):
+        if isinstance(cell, datetime.timedelta):
+            return cell.total_seconds()
+        if isinstance(cell, datetime.time):
+            return cell.hour * 3600.0 + cell.minute * 60 + cell.second
+        return math.nan if cell is None else float(cell) if hasattr(cell, "__float__") else None
+    text = cell.strip()
+    if not _NUMBERS[decimal].fullmatch(text):
+        if is_gap(text):
+            return math.nan
+        if text.casefold().lstrip("+-") in ("inf", "infinity"):
+            return float(text)
+        text = text.translate(_SIGNS)
+        text = _DRESSING.sub("", f"-{text[1:-1]}" if text[0] + text[-1] == "()" else text)
+        if not _NUMBERS[decimal].fullmatch(text):
+            return None
+    text = text.replace("," if decimal == "." else ".", "").replace(decimal, ".")
+    return float(text.replace(" ", "").replace("'", "").replace(",", ""))
+
+
+def decimal_marks(cells: Iterable[Any]) -> dict[str, int]:
+    """How many of these can be read only with a decimal point, and only with a comma."""
+    counts = {".": 0, ",": 0}
+    for cell in cells:
+        if isinstance(cell, str) and ("." in cell or "," in cell):
+            marks = [mark for mark in counts if number(cell, mark) is not None]
+            if len(marks) == 1:
+                counts[marks[0]] += 1
+    return counts
+
+
+def day_first(cells: Iterable[Any]) -> tuple[bool | None, str | None]:
+    """Whether these dates put the day first, if they show it, and one that depends on it."""
+    orders, doubtful = set(), None
+    for cell in cells:
+        if isinstance(cell, str) and (found := _NUMERIC_DAY.match(cell.strip())):
+            first, second = int(found[1]), int(found[3])
+            if max(first, second) > 12 or found[2] == ".":
+                orders.add(second <= 12)
+            elif first != second:
+                doubtful = doubtful or cell
+    return orders.pop() if len(orders) == 1 else None, doubtful
+
+
+def seconds(cell: Any, is_day_first: bool | None) -> float | None:
+    """A date as seconds since 1970, in UTC if it names a zone; NaN for a gap."""
+    if is_gap(cell):
+        return math.nan
+    if isinstance(cell, str):
+        cell = _moment(cell.strip(), bool(is_day_first))
+    if isinstance(cell, datetime.datetime):
+        return cell.timestamp() if cell.tzinfo else (cell - _EPOCH).total_seconds()
+    return (cell - _EPOCH.date()).total_seconds() if isinstance(cell, datetime.date) else None
+
+
+def _moment(text: str, is_day_first: bool) -> datetime.datetime | None:
+    found = _DATE.fullmatch(text)
+    if not found:
+        return None
+    try:
+        return datetime.datetime.fromisoformat(text)
+    except ValueError:
+        day = _parsed(found["day"], is_day_first and not text[:4].isdigit())
+        time = _parsed(found["time"], False) if found["time"] else _EPOCH
+        return day and time and datetime.datetime.combine(day, time.timetz())
+
+
+@functools.lru_cache(2**17)  # a column has few distinct days and times of day
+def _parsed(text: str, is_day_first: bool) -> datetime.datetime | None:
+    try:
+        found: datetime.datetime = dateutil.parser.parse(
+            text, dayfirst=is_day_first, default=_EPOCH
+        )
+    except (ValueError, OverflowError):
+        return None
+    return found
+
+
+def label(cell: Any) -> str:
+    """A category's name, the same whether it came as 1, 1.0 or " 1". A gap's is empty."""
+    if isinstance(cell, str):
+        return "" if cell.strip() in EMPTY else cell.strip()
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return "" if cell is None else str(cell)

@@ -1,0 +1,124 @@
+"""One fit from start to end: choose on inner splits, score on outer ones, then use every row.
+
+A held-out row takes no part in the scales, weights or settings of the model that predicts it.
+"""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.features.aspects import Aspect
+from nearkin.features.frames import Table
+from nearkin.tuning.choose import Trial, Wishes, choose
+from nearkin.tuning.curve import KCurve, plain_scores
+from nearkin.tuning.judge import Judge, Verdict
+from nearkin.tuning.model import SPREAD_NEIGHBOURS, Model, Settings
+from nearkin.tuning.splits import Rows, Splitter, enough
+from nearkin.tuning.target import Target
+
+Array = NDArray[Any]
+TUNED_ROWS, SAMPLED_ROWS = 10, 20_000  # fewer keep the plainest settings; more are sampled
+SCORED_ROWS = 600  # on a smaller table, the whole tuning is repeated until so many are held out
+VALIDATED_ROWS, RARE_ROWS = 1500, 100  # wanted for the choices: in all, and outside the majority
+CURVE_ROWS = 500  # training rows behind the training scores of the k curve
+
+_log = logging.getLogger("nearkin")
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    rows: Rows
+    predictions: Array
+    guesses: Array  # the commonest class or the mean of the rows that were learned from
+    spreads: Array  # for numbers; see `Model.spreads`
+    score: float  # this and the next are by the user's scorer, if there is one
+    baseline: float
+
+
+@dataclass(frozen=True)
+class Study:
+    read: Table
+    target: Target
+    splitter: Splitter
+    wishes: Wishes
+    fit_aspects: Callable[[Table], list[Aspect]]
+
+    def run(self) -> tuple[Model, HeldOut, KCurve]:
+        everyone = np.arange(len(self.read))
+        outer = enough(self.splitter.splits(everyone, self.target), SCORED_ROWS)
+        parts, steps = [], 2 * len(outer) + 1
+        for done, (train, test) in enumerate(outer):
+            _log.info("Choosing settings", extra={"done": 2 * done / steps})
+            settings, validation = self._tune(train)
+            _log.info("Scoring held-out rows", extra={"done": (2 * done + 1) / steps})
+            parts.append(self._predict(self._model(train, settings), test))
+        _log.info("Indexing all rows", extra={"done": 1 - 1 / steps})
+        if len(outer) > 1 or len(outer[0][0]) < 0.75 * min(len(everyone), SAMPLED_ROWS):
+            settings, validation = self._tune(everyone)
+        model = self._model(everyone, settings)
+        return model, self._held_out(parts), self._curve(model, validation)
+
+    def _tune(self, rows: Rows) -> tuple[Settings, tuple[Verdict, Judge] | None]:
+        if len(rows) < TUNED_ROWS:
+            return self.wishes.start, None
+        rows = rows[:SAMPLED_ROWS]
+        read, target, wanted = self.read.take(rows), self.target.take(rows), VALIDATED_ROWS
+        if target.classes:
+            wanted = max(
+                wanted, RARE_ROWS * len(rows) // int(target.values.astype(bool).sum() or 1)
+            )
+        splits = enough(self.splitter.splits(rows, self.target), wanted)
+        splits = [(train, test[: wanted * 4 // 3]) for train, test in splits]
+        verdict, judge = choose(Trial(read, self.fit_aspects(read), target, splits, self.wishes))
+        return verdict.settings, (verdict, judge)
+
+    def _model(self, rows: Rows, settings: Settings) -> Model:
+        read, target = self.read.take(rows), self.target.take(rows)
+        return Model.fit(read, target, settings, self.fit_aspects, self.wishes.n_jobs)
+
+    def _predict(self, model: Model, rows: Rows) -> dict[str, Any]:
+        found, target = model.search(self.read.take(rows), SPREAD_NEIGHBOURS), model.target
+        ballot = model.ballot(found)
+        guess = target.counts().argmax() if target.classes else target.values.mean()
+        part = {
+            "rows": rows,
+            "predictions": target.outcome(ballot),
+            "guesses": np.full(len(rows), guess),
+        }
+        part["spreads"] = np.empty(0) if target.classes else model.spreads(found)
+        if target.classes and self.wishes.scorer:
+            part["shares"] = target.shares(ballot)
+            part["priors"] = np.tile(target.counts() / len(target), (len(rows), 1))
+        return part
+
+    def _held_out(self, parts: list[dict[str, Any]]) -> HeldOut:
+        whole = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        truth, scorer, scores = self.target.values[whole["rows"]], self.wishes.scorer, []
+        for predictions, shares in ("predictions", "shares"), ("guesses", "priors"):
+            if scorer:
+                scores.append(scorer(truth, whole[predictions], whole.pop(shares, None)))
+            else:
+                scores.append(
+                    float(plain_scores(whole[predictions], truth, self.target.score_name))
+                )
+        return HeldOut(**whole, score=scores[0], baseline=scores[1])
+
+    def _curve(self, model: Model, validation: tuple[Verdict, Judge] | None) -> KCurve:
+        """Accuracy or R² for every k, at the chosen weights and metric."""
+        if validation is None:
+            return KCurve(np.empty(0, int), np.empty(0), np.empty(0))
+        (verdict, judge), some, name = validation, slice(CURVE_ROWS), self.target.score_name
+        scores = plain_scores(
+            judge.target.outcomes(verdict.settings.ballot(verdict.found, judge.target)),
+            judge.truth,
+            name,
+        )
+        ballot = model.settings.ballot(
+            model.search(self.read.take(some), len(scores)), model.target
+        )
+        train = plain_scores(model.target.outcomes(ballot), self.target.values[some], name)
+        return KCurve(np.arange(1, len(scores) + 1), train[: len(scores)], scores)

@@ -88,7 +88,7 @@ class TestKnownAnswers:
 def test_many_copies_are_searched_once():
     index = Index(np.repeat([[0.0, 0.0], [1.0, 1.0]], 50_000, axis=0))
     assert_array_equal(index.search([[0.9, 0.9]], 2)[1], [[50_000, 50_001]])
-    assert index._engine._inner.count == 2
+    assert index._now.whole.engine._inner.count == 2
 
 
 def test_sparse_jaccard_with_ten_million_columns():

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.mapped import outgrows_memory
 from nearkin.threads import pieces, run, thread_count
 
 # Up to these limits, no sum of squared differences overflows float64.
@@ -50,25 +51,25 @@ def check_rows(rows: Any, limits: Limits, n_jobs: int | None) -> Any:
     return check_values(table, "rows", limits, n_jobs)
 
 
-def check_queries(queries: Any, columns: int, limits: Limits, n_jobs: int | None) -> Any:
+def check_queries(
+    queries: Any, columns: int, limits: Limits, n_jobs: int | None, what: str = "queries"
+) -> Any:
     """Like `check_rows`, but there may be no queries, or one as a flat array."""
-    if type(queries) is np.ndarray:
-        # For one short query, NumPy's overhead would outlast the search.
-        if (
-            columns < 32
-            and queries.shape == (1, columns)
-            and queries.dtype.char in "df"
-            and math.hypot(*queries.tolist()[0]) <= limits.largest
-            and not limits.are_distances
-        ):
-            return queries
-    elif not is_sparse(queries):
-        queries = _as_array(queries, "queries")
-    if queries.shape == (columns,):
+    if type(queries) is not np.ndarray and not is_sparse(queries):
+        queries = _as_array(queries, what)
+    if queries.ndim == 1 and queries.shape[0] == columns:
         queries = queries.reshape(1, columns)
+    if type(queries) is np.ndarray and queries.shape == (1, columns) and queries.dtype.char in "df":
+        # For one query, the full check would outlast the search.
+        size = math.hypot(*queries.tolist()[0]) if columns < 64 else float(abs(queries).max())
+        if size <= limits.largest and queries.dtype.isnative and not limits.are_distances:
+            return queries
     if queries.ndim != 2 or queries.shape[1] != columns:
-        raise ValueError(f"queries has shape {queries.shape}, but the rows have {columns} columns.")
-    return check_values(queries, "queries", limits, n_jobs)
+        others = "indexed rows" if what == "rows" else "rows"
+        raise ValueError(
+            f"{what} has shape {queries.shape}, but the {others} have {columns} columns."
+        )
+    return check_values(queries, what, limits, n_jobs)
 
 
 def check_k(k: Any, rows: int, *, own_left_out: bool = False) -> int:
@@ -101,30 +102,22 @@ def check_n_jobs(n_jobs: Any) -> int | None:
     return None if n_jobs is None else operator.index(n_jobs)
 
 
-def check_ids(ids: Any, count: int) -> NDArray[Any]:
-    """A copy of `ids`, if they are distinct integers or strings, one for each row."""
-    given = np.array(ids, dtype=None if isinstance(ids, np.ndarray) else object)
-    if given.shape != (count,):
-        raise ValueError(f"ids has shape {given.shape}, but there are {count} rows.")
-    if given.dtype.kind not in "iuU":
-        are_text = isinstance(given[0], str)
-        for row, value in enumerate(given):
-            if not isinstance(value, str if are_text else int | np.integer):
-                raise TypeError(
-                    f"ids must be all integers or all strings; row {row} has {value!r}."
+def check_names(table: Any, wanted: list[str] | None, what: str) -> None:
+    """Refuse a data frame whose columns are not those of the indexed one."""
+    names = None if wanted is None else names_of(table)
+    if names is not None and wanted is not None and len(names) == len(wanted):
+        for at, (found, own) in enumerate(zip(names, wanted, strict=True)):
+            if found != own:
+                raise ValueError(
+                    f"{what}: column {at} is {found!r}, but in the index it is {own!r}."
                 )
-        if not are_text and min(given) >= -(2**63) and max(given) < 2**63:
-            given = given.astype(np.int64)
-    ordered = np.sort(given)
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-    if len(repeated):
-        first, second = np.flatnonzero(given == repeated[0])[:2]
-        raise ValueError(f"Rows {first} and {second} have the same id, {repeated[0]}.")
-    return given
 
 
 def check_values(table: Any, what: str, limits: Limits, n_jobs: int | None) -> Any:
-    """A two-dimensional table in one of the `STORED_TYPES`, if all its values are within limits."""
+    """A two-dimensional table in one of the `STORED_TYPES`, if all its values are within limits.
+
+    A mapped table that is too large to convert keeps its type.
+    """
     if table.dtype.kind in "OUST":
         table = _from_objects(table, what)
     if table.dtype.kind not in "biuf":
@@ -137,11 +130,26 @@ def check_values(table: Any, what: str, limits: Limits, n_jobs: int | None) -> A
             raise _complaint(what, row, table.indices[fault[0]], table.data[fault[0]], limits)
     elif (fault := _first_fault(table, limits, n_jobs)) is not None:
         raise _complaint(what, *fault, table[fault], limits)
+    return table if table.dtype in STORED_TYPES or outgrows_memory(table) else stored(table)
+
+
+def stored(table: Any) -> Any:
+    """Checked numbers in one of the `STORED_TYPES`."""
     if table.dtype in STORED_TYPES:
         return table
     if table.dtype == bool and not is_sparse(table):
         return table.view(np.uint8)
     return table.astype(np.float32 if np.can_cast(table.dtype, np.float32) else np.float64)
+
+
+def narrowed(table: Any, dtype: np.dtype[Any]) -> Any:
+    """A checked table as `dtype`, if that changes no value."""
+    if table.dtype == dtype or dtype not in STORED_TYPES or outgrows_memory(table):
+        return table
+    with np.errstate(invalid="ignore", over="ignore"):
+        narrow = table.astype(dtype)
+    old, new = (table.data, narrow.data) if is_sparse(table) else (table, narrow)
+    return narrow if ((old == new) | ((old != old) & (new != new))).all() else table
 
 
 def _canonical(matrix: Any, limits: Limits) -> Any:

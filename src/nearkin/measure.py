@@ -8,8 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearkin.metrics import Metric, find_metric
-from nearkin.preparations import per_column
+from nearkin.checks import Limits, check_values
+from nearkin.metrics import Metric, find_metric, first_limits
+from nearkin.preparations import CHUNK_CELLS, per_column
+from nearkin.threads import pieces
 
 
 def plain_parameters(parameters: Mapping[str, Any] | None) -> dict[str, Any] | None:
@@ -28,14 +30,32 @@ class Measure:
     p: float | None
     parameters: dict[str, Any]
     metric: Metric
+    limits: Limits  # the metric's, which are too slow to work out for each query
 
     @classmethod
-    def find(cls, name: Any, p: Any, parameters: Mapping[str, Any] | None, rows: Any) -> Self:
-        """The measure for checked rows."""
+    def find(
+        cls, name: Any, p: Any, parameters: Mapping[str, Any] | None, rows: Any, n_jobs: int | None
+    ) -> Self:
+        """The measure for rows within `first_limits`, if it can take them."""
         metric = find_metric(name, p, parameters, rows)
+        if metric.limits != first_limits(name):
+            check_values(rows, "rows", metric.limits, n_jobs)
+        metric.check(rows, "rows")
         # A function's parameters can be anything, and it is never saved.
         own = plain_parameters(parameters) if metric.name != "function" else parameters
-        return cls(name, p, dict(own or {}), metric)
+        return cls(name, p, dict(own or {}), metric, metric.limits)
+
+    def relearned(self, rows: Any, n_jobs: int | None) -> Self:
+        return self.find(self.name, self.p, self.parameters, rows, n_jobs)
+
+    def check_added(self, rows: Any, n_jobs: int | None) -> None:
+        """Refuse rows within `limits` that building an engine would refuse, perhaps much later."""
+        self.metric.check(rows, "rows")
+        if self.metric.prepare is not None and not self.learned:
+            for part in pieces(len(rows), CHUNK_CELLS // rows.shape[1]):
+                prepared = self.metric.prepare(np.asarray(rows[part], np.float64))
+                what = f"rows from {part.start} on, as the metric transforms them"
+                check_values(prepared, what, self.limits, n_jobs)
 
     @property
     def learned(self) -> dict[str, Any]:
@@ -72,4 +92,4 @@ class Measure:
             metric = find_metric(name, p, parameters, stand_in).weighted(weights)
         else:
             metric = find_metric(name, p, parameters, stand_in)
-        return cls(name, p, parameters, metric)
+        return cls(name, p, parameters, metric, metric.limits)

@@ -58,6 +58,14 @@ def in_order(
     return np.bincount(owners, minlength=queries), distances[order], ids[order]
 
 
+def smallest(distances: NDArray[np.float64], k: int) -> NDArray[np.int64]:
+    """The positions of the first k in the one order, for one query's distances without NaN."""
+    if len(distances) <= 128:
+        return distances.argsort(kind="stable")[:k]
+    near: NDArray[np.int64] = (distances <= np.partition(distances, k - 1)[k - 1]).nonzero()[0]
+    return near.take(distances[near].argsort(kind="stable")[:k])
+
+
 def first_k(found: Ragged, k: int) -> Neighbours:
     """The start of each list."""
     counts, distances, ids = found
@@ -66,6 +74,18 @@ def first_k(found: Ragged, k: int) -> Neighbours:
         return distances[places], ids[places]
     places[np.arange(k) >= counts[:, None]] = len(ids)
     return np.append(distances, np.inf)[places], np.append(ids, ABSENT)[places]
+
+
+def as_ragged(found: Neighbours) -> Ragged:
+    """Lists without padding, end to end."""
+    distances, ids = found
+    return np.full(len(ids), ids.shape[1]), distances.ravel(), ids.ravel()
+
+
+def at_most(found: Ragged, k: int) -> Ragged:
+    """The lists, cut short after k."""
+    counts = found[0]
+    return only(found, np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts) < k)
 
 
 def only(found: Ragged, kept: NDArray[np.bool_]) -> Ragged:
@@ -97,9 +117,27 @@ def joined(parts: Sequence[Found]) -> Found:
 
 def merge(lists: Sequence[Neighbours], k: int) -> Neighbours:
     """The best k for each query, out of lists that share no row."""
+    if len(lists) == 1 and lists[0][1].shape[1] <= k:
+        return lists[0]
     distances, ids = (np.concatenate(part, axis=1) for part in zip(*lists, strict=True))
-    best = np.lexsort((ids, distances))[:, :k]
-    return np.take_along_axis(distances, best, 1), np.take_along_axis(ids, best, 1)
+    best = np.lexsort((ids, distances))[:, :k] + (np.arange(len(ids)) * ids.shape[1])[:, None]
+    return distances.take(best), ids.take(best)
+
+
+def merge_ragged(lists: Sequence[Ragged]) -> Ragged:
+    """Each query's lists as one, where each list's rows come after those of the list before."""
+    if len(lists) == 1:
+        return lists[0]
+    queries = np.arange(len(lists[0][0]))
+    owners = np.concatenate([np.repeat(queries, counts) for counts, _, _ in lists])
+    return in_order(len(queries), owners, *joined(lists)[1:], np.inf)
+
+
+def shifted(found: Found, start: int) -> Found:
+    """Lists from rows that were numbered from 0, for the same rows numbered from `start`."""
+    if not start:
+        return found
+    return cast(Found, (*found[:-1], np.where(found[-1] == ABSENT, ABSENT, found[-1] + start)))
 
 
 def renumber(ids: NDArray[np.int64], numbers: NDArray[Any]) -> NDArray[np.int64]:

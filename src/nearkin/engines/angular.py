@@ -55,6 +55,7 @@ class AngularEngine(Engine):
             self._others = np.flatnonzero(rows.factors)
             rows = rows.subset(self._others)
         self._inner = build(rows) if len(rows.values) else None
+        self.can_measure = not self._inner or self._inner.can_measure
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -65,10 +66,33 @@ class AngularEngine(Engine):
             return self._unlifted
         if self._inner and not len(self._zeros):
             return self._inner.values()
-        values = np.zeros(self._shape, self._dtype)
+        return self.take(np.arange(self.count))
+
+    def take(self, numbers: NDArray[Any]) -> NDArray[Any]:
+        if self._unlifted is not None:
+            return super().take(numbers)
+        if self._inner and not len(self._zeros):
+            return self._inner.take(numbers)
+        values = np.zeros((len(numbers), self._shape[1]), self._dtype)
         if self._inner:
-            values[self._others] = self._inner.values()
+            is_aimed, places = self._aimed(numbers)
+            values[is_aimed] = self._inner.take(places)
         return values
+
+    def distances(self, query: NDArray[Any], numbers: NDArray[np.int64]) -> NDArray[np.float64]:
+        unit, distances = unit_rows(Rows(query[None]), 1).wide()[0], np.ones(len(numbers))
+        if self._inner and unit.any():
+            is_aimed, places = self._aimed(numbers)
+            distances[is_aimed] = self._inner.distances(unit, places)
+        return distances
+
+    def _aimed(self, numbers: NDArray[Any]) -> tuple[Any, NDArray[np.int64]]:
+        """Which of these rows have a direction, and their numbers in the other engine."""
+        if not len(self._zeros):
+            return slice(None), numbers
+        places = np.minimum(self._others.searchsorted(numbers), len(self._others) - 1)
+        is_aimed = self._others[places] == numbers
+        return is_aimed, places[is_aimed]
 
     def nearest(
         self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf

@@ -16,7 +16,7 @@ from numba import int16, uint8
 from numpy.typing import NDArray
 
 from nearkin.engines.batches import BatchedEngine, Worker
-from nearkin.engines.contract import Engine, Rows
+from nearkin.engines.contract import Engine, Rows, places_of
 from nearkin.engines.distance import Floats, Ruler, make_ruler
 from nearkin.engines.jit.memory import Bundle, Span, aligned, locate
 from nearkin.engines.jit.primitive import I32, Definition, call, pick, primitive, read_at
@@ -101,11 +101,16 @@ class BitsEngine(BatchedEngine):
         self._ruler = make_ruler(metric, self._columns)
 
     def values(self) -> NDArray[Any]:
-        nibbles = self._panels.nibbles
-        packed = np.empty((len(self._numbers), nibbles.shape[1] // 2), np.uint8)
-        across = nibbles[:, ::2] << 4 | nibbles[:, 1::2]
-        packed[self._numbers] = across.transpose(0, 2, 1).reshape(packed.shape)
-        return np.unpackbits(packed[: self.count], axis=1, count=self._columns)
+        return self.take(np.arange(self.count))
+
+    def take(self, numbers: NDArray[Any]) -> NDArray[Any]:
+        panels, lanes = np.divmod(self._places[numbers], PANEL)
+        nibbles: NDArray[Any] = self._panels.nibbles[panels, :, lanes]
+        return np.unpackbits(nibbles[:, ::2] << 4 | nibbles[:, 1::2], axis=1, count=self._columns)
+
+    @cached_property
+    def _places(self) -> NDArray[np.int32]:
+        return places_of(self._numbers)
 
     def nearest(
         self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf

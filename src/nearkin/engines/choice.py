@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.checks import is_sparse
+from nearkin import mapped
+from nearkin.checks import is_sparse, stored
 from nearkin.engines import survey
 from nearkin.engines.angular import AngularEngine
 from nearkin.engines.contract import Engine, Rows
 from nearkin.engines.pairwise import FunctionEngine, PairwiseEngine, PrecomputedEngine
 from nearkin.engines.prepared import PreparedEngine
+from nearkin.engines.streamed import StreamedEngine
 from nearkin.forms import UNEQUAL
 from nearkin.metrics import Metric
 from nearkin.results import Neighbours
@@ -20,6 +22,8 @@ from nearkin.results import Neighbours
 SMALL_ROWS, SMALL_CELLS = 2048, 2**19  # such an index starts without a compiled engine
 SMALL_PAIRS = 2**19  # rows × queries that NumPy answers in a few milliseconds
 PATIENCE = 1.0  # seconds that a process spends in NumPy before loading kernels pays
+TRIAL = 4e-4  # seconds that an engine spends measuring every row before it prepares anything
+PIECE_CELLS = 2**24  # smaller pieces need less memory, but each starts every query's list anew
 
 MANY_COPIES = 4
 MOST_BITS = 2**15 - 1  # the bits engine counts in 16 bits
@@ -30,27 +34,71 @@ CELL_ROWS = 2000  # fewer would not repay the rounding of each query for each ce
 TIGHT, STRUCTURED = 0.03, 0.12
 
 
-def build(values: Any, metric: Metric, n_jobs: int | None) -> Engine:
-    """An engine with its own copy of checked rows, dense or CSR."""
+def is_small(count: int, columns: int) -> bool:
+    return count <= SMALL_ROWS and count * columns <= SMALL_CELLS
+
+
+def sparse_type(values: Any, metric: Metric) -> type | None:
+    """The class of sparse matrix in which an engine takes these rows and its queries, if any."""
+    if is_sparse(values):
+        return type(values)
+    if metric.name == "jaccard" and metric.function is None and values.shape[1] > MOST_BITS:
+        import scipy.sparse
+
+        return scipy.sparse.csr_array  # type: ignore[no-any-return]
+    return None
+
+
+def is_streamed(values: Any, metric: Metric) -> bool:
+    """Whether these rows are mapped, and too many for one engine."""
+    is_widened = metric.prepare is not None or metric.function is not None
+    return metric.name != "precomputed" and mapped.outgrows_memory(values, is_widened=is_widened)
+
+
+def piece_size(columns: int, *, is_short_of_memory: bool) -> int:
+    """The most rows for an engine that is built for one search."""
+    room = mapped.allowed_bytes() // 64 if is_short_of_memory else PIECE_CELLS
+    return max(1, min(PIECE_CELLS, max(room, PIECE_CELLS // 16)) // (columns + 4))
+
+
+def build(
+    values: Any, metric: Metric, n_jobs: int | None, *, owned: bool = False, is_warm: bool = False
+) -> Engine:
+    """An engine for checked rows, dense or CSR, which it copies unless they are `owned` or mapped.
+
+    `is_warm` says that kernels are loaded, so that small jobs need not avoid them.
+    """
+    if is_streamed(values, metric):
+        size = piece_size(values.shape[1], is_short_of_memory=True)
+        for_piece = partial(_in_memory, metric=metric, n_jobs=n_jobs, owned=True, is_warm=False)
+        return StreamedEngine(len(values), size, values.__getitem__, for_piece)
+    return _in_memory(values, metric, n_jobs, owned or mapped.stays_in_file(values), is_warm)
+
+
+def _in_memory(
+    values: Any, metric: Metric, n_jobs: int | None, owned: bool, is_warm: bool
+) -> Engine:
+    values = stored(values)
     if metric.name == "precomputed":
         return PrecomputedEngine(values, metric)
     if metric.function is not None:
         return FunctionEngine(values, metric)
-    if is_sparse(values) or (metric.form is None and values.shape[1] > MOST_BITS):
+    if sparse_type(values, metric):
         from nearkin.engines.sparse import SparseEngine
 
         return SparseEngine(values, metric)
 
     def for_size(rows: Rows) -> Engine:
-        is_small = len(rows.values) <= SMALL_ROWS and rows.values.size <= SMALL_CELLS
-        return (_SmallEngine if is_small and metric.form else _compiled)(rows, metric, n_jobs)
+        if is_small(*rows.values.shape) and metric.form:
+            return _SmallEngine(rows, metric, n_jobs, is_warm)
+        return _compiled(rows, metric, n_jobs)
 
     def directed(rows: Rows) -> Engine:
         return AngularEngine(rows, n_jobs, for_size) if metric.unit else for_size(rows)
 
     if metric.prepare is not None:
-        return PreparedEngine(Rows(values), metric, n_jobs, directed)
-    return directed(Rows(values))
+        return PreparedEngine(Rows(values, owned=owned), metric, n_jobs, directed)
+    return directed(Rows(values, owned=owned))
 
 
 def _compiled(rows: Rows, metric: Metric, n_jobs: int | None) -> Engine:
@@ -106,15 +154,21 @@ class _SmallEngine(PairwiseEngine):
 
     _spent = 0.0  # by all small engines of this process
 
-    def __init__(self, rows: Rows, metric: Metric, n_jobs: int | None) -> None:
+    def __init__(self, rows: Rows, metric: Metric, n_jobs: int | None, is_warm: bool) -> None:
         super().__init__(rows, metric, n_jobs)
+        self._is_warm, self._tried = is_warm, 0.0
         self._compiled: Engine | None = None
 
     def nearest(
         self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf
     ) -> Neighbours:
         if self._compiled is None:
-            if len(queries) * self.count <= SMALL_PAIRS and _SmallEngine._spent < PATIENCE:
+            # Many engines, made for a filter or between two updates, get only a query or two.
+            self._tried += len(queries) * (2e-5 + self._wide.size * 2e-9)
+            if self._tried < TRIAL and radius == np.inf:
+                return self.nearest_among(queries, np.arange(self.count), k)
+            is_patient = not self._is_warm and _SmallEngine._spent < PATIENCE
+            if is_patient and len(queries) * self.count <= SMALL_PAIRS:
                 start = time.perf_counter()
                 found = super().nearest(queries, k, n_jobs, radius)
                 _SmallEngine._spent += time.perf_counter() - start

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.engines.radius import within
-from nearkin.results import Neighbours, Ragged, blank
+from nearkin.results import Neighbours, Ragged, blank, smallest
 from nearkin.threads import pieces, run, thread_count
 
 QUERY_CELLS = 2**22
@@ -21,7 +21,7 @@ class Rows:
 
     values: NDArray[Any]
     factors: NDArray[np.float64] | None = None
-    owned: bool = False  # nobody else can write to `values`
+    owned: bool = False  # nobody else will write to `values`
 
     def wide(self, which: Any = slice(None)) -> NDArray[np.float64]:
         """The chosen rows as the engine sees them."""
@@ -54,6 +54,13 @@ class Rows:
         return replace(self, values=copy, owned=True)
 
 
+def places_of(numbers: NDArray[Any]) -> NDArray[np.int32]:
+    """The place of each row, given the row at each place."""
+    places = np.empty(len(numbers), np.int32)
+    places[numbers] = np.arange(len(numbers), dtype=np.int32)
+    return places
+
+
 def in_parts(
     answer: Callable[[NDArray[Any]], Neighbours], queries: NDArray[Any], k: int
 ) -> Neighbours:
@@ -71,6 +78,7 @@ class Engine(ABC):
 
     name: str
     count: int  # of rows
+    can_measure = False  # it has `distances`
 
     @abstractmethod
     def nearest(
@@ -84,6 +92,26 @@ class Engine(ABC):
     @abstractmethod
     def values(self) -> NDArray[Any]:
         """The rows that it was built from, in their order. The caller must not write to them."""
+
+    def take(self, numbers: NDArray[Any]) -> NDArray[Any]:
+        """A copy of these rows, at a cost that does not grow with the others."""
+        rows: NDArray[Any] = self.values()[numbers]
+        return rows
+
+    def distances(self, query: NDArray[Any], numbers: NDArray[np.int64]) -> NDArray[np.float64]:
+        """From one flat query to each of these rows. Only if `can_measure`."""
+        raise NotImplementedError
+
+    def nearest_among(
+        self, queries: NDArray[Any], numbers: NDArray[np.int64], k: int
+    ) -> Neighbours:
+        """`nearest` for these rows alone, given in order, by measuring all of them."""
+        distances, ids = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+        for at, query in enumerate(queries):
+            found = self.distances(query, numbers)
+            best = smallest(found, k)
+            distances[at], ids[at] = found[best], numbers[best]
+        return distances, ids
 
     def within(self, queries: NDArray[Any], radius: float, n_jobs: int | None) -> Ragged:
         """All rows at a distance of at most `radius` from each query."""

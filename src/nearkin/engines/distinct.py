@@ -6,6 +6,7 @@ leads from it through the others in order.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,14 +35,24 @@ class DistinctEngine(Engine):
         self._firsts = np.sort(table[table != ABSENT])
         del table
         self._inner = build(rows.subset(self._firsts))
-        self.name = self._inner.name
+        self.name, self.can_measure = self._inner.name, self._inner.can_measure
         table_like = SEARCHER_ARGUMENTS[2:]
         self._expand = _expand.bind(self._firsts, self._following, then=table_like * 2)
 
     def values(self) -> NDArray[Any]:
+        return self._inner.values()[self._groups]
+
+    def take(self, numbers: NDArray[Any]) -> NDArray[Any]:
+        return self._inner.take(self._groups[numbers])
+
+    def distances(self, query: NDArray[Any], numbers: NDArray[np.int64]) -> NDArray[np.float64]:
+        return self._inner.distances(query, self._groups[numbers].astype(np.int64))
+
+    @cached_property
+    def _groups(self) -> Ints:
         groups = np.empty(self.count, np.int32)
         _label(self._firsts, self._following, groups)
-        return self._inner.values()[groups]
+        return groups
 
     def nearest(
         self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf

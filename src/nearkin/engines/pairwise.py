@@ -4,6 +4,7 @@ They serve jobs that are over before a kernel could be loaded, and distances tha
 function, or the user, can give.
 """
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from nearkin.checks import is_sparse
 from nearkin.engines.contract import Engine, Rows
 from nearkin.metrics import Metric
-from nearkin.results import Neighbours, Ragged, blank, first_k, in_order, joined, only
+from nearkin.results import Neighbours, Ragged, at_most, blank, first_k, in_order, joined
 from nearkin.threads import pieces, run, thread_count
 
 BLOCK_CELLS = 2**17  # queries × rows at a time
@@ -28,20 +29,23 @@ def _kth(block: NDArray[Any], k: int) -> NDArray[Any]:
 class PairwiseEngine(Engine):
     """For a metric with a form, on few rows."""
 
-    name = "pairwise"
+    name, can_measure = "pairwise", True
 
     def __init__(self, rows: Rows, metric: Metric, n_jobs: int | None) -> None:
         self.count = len(rows.values)
         self._rows, self._metric = rows.kept(n_jobs), metric
         self._wide = self._rows.wide()
-        self._stretch = metric.stretch(self._wide.shape[1])
-        self._centre = self._wide.mean(axis=0)
-        # Each centred row, then its squared norm.
-        self._lifted = np.empty((self.count, self._wide.shape[1] + 1))
-        centred = np.subtract(self._wide, self._centre, out=self._lifted[:, :-1])
-        if metric.weights is not None:
-            centred *= self._stretch
-        self._lifted[:, -1] = np.einsum("ij,ij->i", centred, centred)
+
+    @cached_property
+    def _screen(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+        """The centre, the columns' scales, and each centred row followed by its squared norm."""
+        centre, stretch = self._wide.mean(axis=0), self._metric.stretch(self._wide.shape[1])
+        lifted = np.empty((self.count, self._wide.shape[1] + 1))
+        centred = np.subtract(self._wide, centre, out=lifted[:, :-1])
+        if self._metric.weights is not None:
+            centred *= stretch
+        lifted[:, -1] = np.einsum("ij,ij->i", centred, centred)
+        return centre, stretch, lifted
 
     def values(self) -> NDArray[Any]:
         return self._rows.values
@@ -61,23 +65,28 @@ class PairwiseEngine(Engine):
             distances[part], ids[part] = first_k(found, k)
         return distances, ids
 
+    def distances(self, query: NDArray[Any], numbers: NDArray[np.int64]) -> NDArray[np.float64]:
+        wide, totals = np.asarray(query, np.float64), np.empty(len(numbers))
+        for part in pieces(len(numbers), PAIR_CELLS // len(wide)):
+            totals[part] = self._metric.totals(self._wide.take(numbers[part], 0), wide)
+        return self._metric.report(totals)
+
     def _candidates(self, queries: NDArray[np.float64], k: int) -> NDArray[np.int64]:
         """Flat positions in rows × queries, each query's answer among them."""
         form = self._metric.form
         assert form is not None
         if queries.size * self.count <= UNSCREENED_CELLS or not (form.is_square or form.is_gap):
             return np.arange(len(queries) * self.count)
-        centred = (queries - self._centre) * self._stretch
-        scale = np.einsum("ij,ij->i", centred, centred) + self._lifted[:, -1].max()
+        centre, stretch, lifted = self._screen
+        centred = (queries - centre) * stretch
+        scale = np.einsum("ij,ij->i", centred, centred) + lifted[:, -1].max()
         if form.is_square:
             # The total, less the query's own squared norm.
-            estimates = self._lifted @ np.vstack([-2 * centred.T, np.ones(len(queries))])
+            estimates = lifted @ np.vstack([-2 * centred.T, np.ones(len(queries))])
         else:
             from scipy.spatial.distance import cdist
 
-            estimates = cdist(
-                self._lifted[:, :-1], centred, "chebyshev" if form.is_max else "cityblock"
-            )
+            estimates = cdist(lifted[:, :-1], centred, "chebyshev" if form.is_max else "cityblock")
             scale = np.sqrt((scale + 1e-300) * queries.shape[1])
         # In any order of summation, estimates and totals are each out by less than a quarter of it.
         error = (queries.shape[1] + 16) * 2.0**-46 * scale + 1e-300
@@ -131,7 +140,7 @@ class FunctionEngine(Engine):
         wanted = (block <= limit) | np.isnan(limit)
         owners, numbers = np.nonzero(wanted)
         found = in_order(len(block), owners, block[wanted], numbers, radius)
-        return found if k is None else _at_most(found, k)
+        return found if k is None else at_most(found, k)
 
     def _block(self, queries: Any) -> NDArray[np.float64]:
         assert self._metric.function is not None
@@ -154,7 +163,7 @@ class PrecomputedEngine(FunctionEngine):
         owners = np.repeat(np.arange(queries.shape[0]), np.diff(queries.indptr))
         distances, numbers = queries.data.astype(np.float64), queries.indices.astype(np.int64)
         found = in_order(queries.shape[0], owners, distances, numbers, radius)
-        return found if k is None else _at_most(found, k)
+        return found if k is None else at_most(found, k)
 
     def _lists(
         self, queries: Any, k: int | None, radius: float, n_jobs: int | None
@@ -165,8 +174,3 @@ class PrecomputedEngine(FunctionEngine):
 
     def _block(self, queries: Any) -> NDArray[np.float64]:
         return np.asarray(queries, np.float64)
-
-
-def _at_most(found: Ragged, k: int) -> Ragged:
-    counts = found[0]
-    return only(found, np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts) < k)

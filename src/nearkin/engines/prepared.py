@@ -27,6 +27,7 @@ class PreparedEngine(Engine):
         self.count, self._prepare, self._limits = len(rows.values), metric.prepare, metric.limits
         self._values = rows.kept(n_jobs).values
         self._inner = build(Rows(self._prepared(self._values, "rows", n_jobs), owned=True))
+        self.can_measure = self._inner.can_measure
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -42,6 +43,9 @@ class PreparedEngine(Engine):
             return self._inner.nearest(self._prepared(some, "queries", n_jobs), k, n_jobs, radius)
 
         return in_parts(answer, queries, k)
+
+    def distances(self, query: NDArray[Any], numbers: NDArray[np.int64]) -> NDArray[np.float64]:
+        return self._inner.distances(self._prepared(query[None], "queries", 1)[0], numbers)
 
     def _prepared(self, values: NDArray[Any], what: str, n_jobs: int | None) -> NDArray[Any]:
         rows, chunks = Rows(values), pieces(len(values), CHUNK_CELLS // values.shape[1])

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from nearkin.checks import check_k, is_sparse
 from nearkin.estimators.base import Indexed
 from nearkin.index import Index
-from nearkin.results import Ragged, without_self
+from nearkin.results import Ragged, as_ragged, without_self
 
 
 class ByCount(Indexed):
@@ -44,11 +44,11 @@ class ByCount(Indexed):
         else:
             queries, index.n_jobs = self._fit_X if X is None else queries, everyone.n_jobs
             if self.metric == "precomputed":
-                queries = (queries.tocsr() if is_sparse(queries) else queries)[:, index._ids]
+                queries = (queries.tocsr() if is_sparse(queries) else queries)[:, index.ids]
             distances, ids = index.search(queries, k + (X is None))
             if X is None:
                 distances, ids = without_self((distances, ids), np.arange(len(ids)))
-        return (np.full(len(ids), k), distances.ravel(), ids.ravel()), k
+        return as_ragged((distances, ids)), k
 
 
 def _checked(k: Any, index: Index, own_left_out: bool) -> int:

@@ -17,12 +17,13 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin import mapped
+
 MAGIC = b"\x89nearkin\r\n\x1a\n"  # like PNG's, it shows up a transfer in text mode
 VERSION = 1
 PREAMBLE = struct.Struct("<12sIQQ")  # magic, version, the header's length, the file's length
 CHECKSUM = struct.Struct("<I")
 ALIGNMENT = 64
-MAPPED_BYTES = 2**25  # smaller arrays are read, which frees the file
 CHUNK_BYTES = 2**20
 # Types whose bytes mean the same on every CPU.
 DTYPES = re.compile(r"\|[biu]1|<[iuf][248]|<c(8|16)|(<U|\|S)[1-9]\d{0,7}|<[mM]8(\[\d*[a-zA-Z]+\])?")
@@ -126,7 +127,7 @@ class Reader:
         if offset != self._used or start + size > self._end:
             raise ValueError(f"an array of shape {shape!r:.80} does not fit its place")
         self._used += aligned(size)
-        if size >= MAPPED_BYTES:
+        if size >= mapped.MAPPED_BYTES:
             array = np.asarray(np.memmap(self._file, kind, "r", start, tuple(shape)))
         else:
             self._file.seek(start)

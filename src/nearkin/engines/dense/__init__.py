@@ -23,6 +23,7 @@ from nearkin.engines.dense.planes import find_homes
 from nearkin.engines.dense.scanner import Layout, Scanner, Switch
 from nearkin.engines.dense.space import pad
 from nearkin.engines.distance import Floats, make_ruler
+from nearkin.engines.listed import Lister
 from nearkin.engines.select import capacity
 from nearkin.metrics import Metric
 from nearkin.results import Neighbours, merge
@@ -37,7 +38,7 @@ CODES_SHARE, CODES_ALLOWANCE = 0.5, 120e6
 
 
 class DenseEngine(BatchedEngine):
-    name = "dense"
+    name, can_measure = "dense", True
 
     def __init__(
         self,
@@ -62,6 +63,7 @@ class DenseEngine(BatchedEngine):
         kept = 0 if tile.is_transient else np.count_nonzero(starts[1:] * (columns + 15) <= room)
         codes = make_codes(tile, screen, grouped, columns, starts[kept])
         self._layout = Layout(grouped, codes, int(kept), ruler, block, costs)
+        self._lister = Lister(ruler, grouped.stored, grouped.numbers[:0])
         run(
             lambda part: encode_blocks(grouped, codes, make_coder(columns), part.start, part.stop),
             pieces(self._layout.kept, min(32, -(-self._layout.kept // (2 * threads)))),
@@ -70,6 +72,9 @@ class DenseEngine(BatchedEngine):
 
     def values(self) -> NDArray[Any]:
         return self._rows.values
+
+    def distances(self, query: NDArray[Any], numbers: NDArray[np.int64]) -> NDArray[np.float64]:
+        return self._lister(query, numbers)
 
     def nearest(
         self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf

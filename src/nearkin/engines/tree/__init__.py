@@ -4,15 +4,17 @@
 eight leaves, and so on up. `walk` visits the nearest box first and skips those out of reach.
 """
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.engines.batches import SEARCHER_ARGUMENTS, BatchedEngine, Searcher, Worker
-from nearkin.engines.contract import Rows
+from nearkin.engines.contract import Rows, places_of
 from nearkin.engines.distance import Stored, make_gauge, make_ruler
 from nearkin.engines.jit.memory import aligned
+from nearkin.engines.listed import Lister
 from nearkin.engines.ranking import PADDING
 from nearkin.engines.select import Collector, make_collector
 from nearkin.engines.tree.grow import FANOUT, LEAF, grow_tree
@@ -26,7 +28,7 @@ BATCH_SECONDS = 0.004
 
 
 class TreeEngine(BatchedEngine):
-    name = "tree"
+    name, can_measure = "tree", True
 
     def __init__(self, rows: Rows, metric: Metric, n_jobs: int | None) -> None:
         self.count, columns = rows.values.shape
@@ -46,6 +48,23 @@ class TreeEngine(BatchedEngine):
         for column in range(leaves.shape[1]):
             values[numbers, column] = leaves[:, column].ravel()[: self.count]
         return values
+
+    def take(self, numbers: NDArray[Any]) -> NDArray[Any]:
+        if self._unscaled is not None:
+            return super().take(numbers)
+        leaves, lanes = np.divmod(self._places[numbers], LEAF)
+        return self._tree.leaves[leaves, :, lanes].astype(self._dtype, "C", copy=False)
+
+    def distances(self, query: NDArray[Any], numbers: NDArray[np.int64]) -> NDArray[np.float64]:
+        return self._lister(query, numbers)
+
+    @cached_property
+    def _lister(self) -> Lister:
+        return Lister(self._ruler, self._stored, self._places)
+
+    @cached_property
+    def _places(self) -> NDArray[np.int32]:
+        return places_of(self._tree.numbers[: self.count])
 
     def values_scanned(self, queries: NDArray[Any], k: int) -> float:
         """How many values a search looks at, on average over these queries."""

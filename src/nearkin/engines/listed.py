@@ -1,0 +1,42 @@
+"""Exact distances from one query to a list of rows, read where an engine stores them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.engines.distance import Floats, Gauge, Ruler, Stored, make_gauge, report
+from nearkin.engines.jit.runtime import kernel
+from nearkin.engines.jit.vector import lesser
+from nearkin.engines.ranking import Ints
+from nearkin.engines.select import LOOKAHEAD
+
+
+class Lister:
+    def __init__(self, ruler: Ruler, stored: Stored, places: Ints) -> None:
+        """`places` says where each row is stored. It is empty if they are in their own order."""
+        self._fixed = ruler, stored, places
+        self._idle: list[Callable[..., None]] = []
+
+    def __call__(self, query: NDArray[Any], numbers: NDArray[np.int64]) -> Floats:
+        out, wide = np.empty(len(numbers)), np.ascontiguousarray(query, np.float64)
+        numbers = np.ascontiguousarray(numbers, np.int64)
+        try:
+            measure = self._idle.pop()
+        except IndexError:
+            ruler, stored, places = self._fixed
+            gauge = make_gauge(stored, places, ruler.columns)
+            measure = _measure.bind(ruler, gauge, then=(wide, numbers, out))
+        measure(wide, numbers, out)
+        self._idle.append(measure)
+        return out
+
+
+@kernel
+def _measure(
+    ruler: Ruler, gauge: Gauge, query: Floats, numbers: NDArray[np.int64], out: Floats
+) -> None:
+    for at in range(len(numbers)):
+        later = numbers[lesser(at + LOOKAHEAD, len(numbers) - 1)]
+        out[at] = report(ruler, gauge.reader.total(gauge, ruler, numbers[at], later, query))

@@ -1,0 +1,53 @@
+"""Search rows a piece at a time, with an engine that is built for each piece and then dropped.
+
+Memory is that of one piece. Each search pays for the builds, so it wants many queries at once.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.checks import stored
+from nearkin.engines.contract import Engine
+from nearkin.results import Neighbours, Ragged, merge, merge_ragged, shifted
+from nearkin.threads import pieces
+
+
+class StreamedEngine(Engine):
+    name = "streamed"
+
+    def __init__(
+        self, count: int, size: int, read: Callable[[Any], Any], build: Callable[[Any], Engine]
+    ) -> None:
+        """`read` gives the rows at a slice or an array of numbers. A piece has `size` at most."""
+        self.count, self._read, self._build = count, read, build
+        self._pieces = pieces(count, -(-count // -(-count // max(1, size))))
+
+    def values(self) -> Any:
+        return self._read(slice(None))
+
+    def take(self, numbers: NDArray[Any]) -> Any:
+        return stored(self._read(numbers))
+
+    def nearest(
+        self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf
+    ) -> Neighbours:
+        best = None
+        for piece in self._pieces:
+            most = min(k, piece.stop - piece.start)
+            found = shifted(self._engine(piece).nearest(queries, most, n_jobs, radius), piece.start)
+            best = found if best is None else merge([best, found], k)
+        assert best is not None
+        return best
+
+    def within(self, queries: NDArray[Any], radius: float, n_jobs: int | None) -> Ragged:
+        lists = (
+            shifted(self._engine(piece).within(queries, radius, n_jobs), piece.start)
+            for piece in self._pieces
+        )
+        return merge_ragged(list(lists))
+
+    def _engine(self, piece: slice) -> Engine:
+        return self._build(self._read(piece))

@@ -1,0 +1,295 @@
+"""`Index`: exact search over a set of rows that can change.
+
+    snapshot   the index at one moment; updates and compaction    ids     checking and finding ids
+    segments   immutable runs of rows, with marks for removals    sieve   searching some rows only
+    searches   one call's way through segments and filters        costs   rough timings
+
+A search reads `_now` once and takes no lock. An update checks its input, makes a new snapshot under
+the lock, and puts it in `_now` as its last step.
+"""
+
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nearkin.checks import (
+    MOST_ROWS,
+    check_k,
+    check_n_jobs,
+    check_names,
+    check_queries,
+    check_radius,
+    check_rows,
+    is_sparse,
+    names_of,
+    narrowed,
+)
+from nearkin.engines import choice
+from nearkin.index.ids import Ids, check_ids, following, is_per_query
+from nearkin.index.searches import Search, in_form
+from nearkin.index.segments import Segment, View, common_dtype, surviving_rows
+from nearkin.index.snapshot import Snapshot
+from nearkin.measure import Measure
+from nearkin.metrics import first_limits
+from nearkin.results import Lists, Ragged
+from nearkin.storage import Saveable, Stacked
+
+
+class Index(Saveable):
+    """Exact nearest-neighbour search.
+
+    Answers are those of a float64 brute force, ordered by distance and then by order of insertion.
+    The index keeps its own copy of the rows, unless they are a large read-only memory map. Any
+    number of threads may search and update it at once.
+
+    Parameters
+    ----------
+    rows : array-like or sparse matrix of shape (n_rows, n_columns)
+        Floats, integers or booleans, in any memory layout.
+    metric : str or callable
+        Any name that scikit-learn accepts, "inner_product", or a function of two rows.
+    p : float, optional
+        The power, for `metric="minkowski"`.
+    ids : array-like of shape (n_rows,), optional
+        Distinct integers or strings to report in place of row numbers.
+    n_jobs : int, optional
+        The most threads to use. None and -1 mean all usable cores, -2 all but one.
+    metric_params : dict, optional
+        The metric's own parameters, such as `w`, `V` or `VI`.
+    """
+
+    def __init__(
+        self,
+        rows: Any,
+        metric: str | Callable[..., float] = "euclidean",
+        p: float | None = None,
+        ids: ArrayLike | None = None,
+        n_jobs: int | None = None,
+        *,
+        metric_params: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.n_jobs, self._names = check_n_jobs(n_jobs), names_of(rows)
+        values = check_rows(rows, first_limits(metric), self.n_jobs)
+        measure = Measure.find(metric, p, metric_params, values, self.n_jobs)
+        self._start(values, measure, None if ids is None else check_ids(ids, values.shape[0]))
+
+    def _start(
+        self, values: Any, measure: Measure, ids: Ids | None, next_id: int | None = None
+    ) -> None:
+        """Index checked rows, of which there may be none."""
+        count, self._columns = values.shape
+        self.metric, self._lock, self._dtype = measure.name, threading.Lock(), values.dtype
+        self._sparse_type = choice.sparse_type(values, measure.metric)
+        # Most searches need nothing between the check and the engine.
+        self._is_plain = self._sparse_type is None and measure.metric.is_plain
+        views = []
+        if count:
+            values = in_form(values, self._sparse_type)
+            segment = Segment(values, ids, measure.metric, self.n_jobs, owned=False)
+            segment.settle(is_searched=True)
+            views, least = [View(segment, count)], next_id or 0
+            next_id = max(count, least) if ids is None else following(ids, least)
+        id_type = np.dtype(np.int64) if ids is None else ids.dtype
+        self._now = Snapshot(views, measure, id_type, next_id)
+
+    def __len__(self) -> int:
+        return self._now.count
+
+    def __repr__(self) -> str:
+        size = f"{len(self):,} rows × {self._columns:,} columns"
+        return f"<Index of {size}, metric={self.metric!r}, engine={self.engine!r}>"
+
+    @property
+    def engine(self) -> str:
+        """The engine for most rows: "tree", "dense", "sparse", "bits", "pairwise" or "streamed"."""
+        views = self._now.views
+        return max(views, key=lambda view: view.alive).segment.engine.name if views else "pairwise"
+
+    @property
+    def ids(self) -> NDArray[Any]:
+        """A new array of the rows' ids, in order of insertion."""
+        return self._now.ids()
+
+    def search(self, queries: Any, k: int = 10, allow: Any = None) -> tuple[Any, Any]:
+        """The distances and ids of each query's k nearest rows, both of shape (n_queries, k).
+
+        With `queries=None`, the neighbours of every stored row, itself left out.
+
+        `allow` is a collection of ids, and no other row is searched. If fewer than k of them are in
+        the index, the arrays have fewer columns. It can also hold one collection for each query.
+        Then, or with `queries=None`, the results are sequences with one array per query.
+        """
+        now = self._now
+        if type(k) is not int or not 0 < k <= now.count or queries is None:
+            k = check_k(k, now.count, own_left_out=queries is None)
+        if queries is not None:
+            if self._names is not None:
+                check_names(queries, self._names, "queries")
+            queries = check_queries(queries, self._columns, now.measure.limits, self.n_jobs)
+            whole = now.whole
+            if whole and allow is None and self._is_plain and type(queries) is np.ndarray:
+                found = whole.engine.nearest(queries, k, self.n_jobs)
+                return found if whole.ids is None else (found[0], whole.ids.take(found[1]))
+        search = self._search(now, queries, k, allow)
+        if allow is not None and (queries is None or is_per_query(allow)):
+            counts, distances, positions = search.nearest_each(queries, k, allow)
+            return Lists(counts, distances), Lists(counts, search.now.ids_at(positions))
+        found = search.nearest_own(k) if queries is None else search.nearest(queries, k, allow)
+        return found[0], search.now.ids_at(found[1])
+
+    def within(self, queries: Any, radius: float, allow: Any = None) -> tuple[Lists, Lists]:
+        """The distances and ids of all rows at most `radius` away, nearest first.
+
+        Each is a sequence with one array per query. `queries=None` and `allow` are as in `search`.
+        """
+        counts, distances, ids = self._within(queries, radius, allow)
+        return Lists(counts, distances), Lists(counts, ids)
+
+    def add(self, rows: Any, ids: Any = None) -> NDArray[Any]:
+        """Add rows, or one row as a flat array, and return their ids.
+
+        Without `ids`, they are the integers after the largest id that the index has ever held.
+        If a row or an id is refused, nothing is added.
+        """
+        self._check_can_change("add")
+        check_names(rows, self._names, "rows")
+        with self._lock:
+            now = self._now
+            values = check_queries(rows, self._columns, now.measure.limits, self.n_jobs, "rows")
+            if now.count + values.shape[0] > MOST_ROWS:
+                raise ValueError(f"An index holds at most {MOST_ROWS:,} rows.")
+            new = now.new_ids(ids, values.shape[0])
+            if len(new):
+                values = narrowed(in_form(values, self._sparse_type), self._dtype)
+                now.measure.check_added(values, self.n_jobs)
+                segment = Segment(values, new.copy(), now.measure.metric, self.n_jobs, owned=False)
+                self._now = now.added(segment, self.n_jobs)
+        return new
+
+    def remove(self, ids: Any) -> None:
+        """Remove the rows with these ids, or with this id. If one is unknown, none is removed."""
+        self._check_can_change("remove")
+        given = check_ids(ids, None)
+        if not len(given):
+            return
+        with self._lock:
+            now = self._now
+            numbers, unknown = now.locate(now.comparable(given, "ids"))
+            for name in unknown[:1].tolist():
+                raise ValueError(f"The index has no row with id {name!r}. Nothing was removed.")
+            try:
+                self._now = now.without(numbers, self.n_jobs)
+            finally:
+                if self._now is now:
+                    now.restore(numbers)
+
+    def compact(self) -> None:
+        """Rebuild now what updates have left in pieces. The index also does so by itself."""
+        with self._lock:
+            self._now = self._now.compacted(self.n_jobs)
+
+    def _check_can_change(self, what: str) -> None:
+        if self._now.measure.limits.are_distances:
+            raise ValueError(
+                f"`{what}` does not go with metric='precomputed', whose queries hold one distance "
+                "for each row. Build an index from the rows and columns that you want."
+            )
+
+    def _within(self, queries: Any, radius: float, allow: Any = None) -> Ragged:
+        now = self._now
+        form = now.measure.metric.form
+        radius = check_radius(radius, may_be_negative=form is not None and form.is_product)
+        if queries is not None:
+            check_names(queries, self._names, "queries")
+            queries = check_queries(queries, self._columns, now.measure.limits, self.n_jobs)
+        search = self._search(now, queries, 1, allow)
+        counts, distances, positions = search.within(queries, radius, allow)
+        return counts, distances, search.now.ids_at(positions)
+
+    def _search(self, now: Snapshot, queries: Any, k: int, allow: Any) -> Search:
+        """A search of this snapshot's rows, which are compacted first if that pays."""
+        if queries is not None:
+            now.measure.metric.check(queries, "queries")
+        if allow is not None:
+            self._check_can_change("allow")
+        count = now.count if queries is None else queries.shape[0]
+        if not now.whole and now.repays_compacting(count, k) and self._lock.acquire(blocking=False):
+            try:
+                if self._now is now:
+                    now = self._now = now.compacted(self.n_jobs)
+            except MemoryError:  # the search can do without
+                now.give_up_compacting()
+            finally:
+                self._lock.release()
+        return Search(now, self._sparse_type, self.n_jobs)
+
+    def _rows(self, now: Snapshot | None = None) -> Any:
+        """The rows that the index holds. They must not be written to."""
+        now = now or self._now
+        if now.views:
+            return now.whole.rows() if now.whole else surviving_rows(now.views)
+        return in_form(np.empty((0, self._columns), self._dtype), self._sparse_type)
+
+    def _subset(self, numbers: NDArray[np.int64]) -> "Index":
+        """An index of these rows alone, under the same metric, that reports row numbers."""
+        measure, rows = self._now.measure, self._rows()[numbers]
+        rows = rows[:, numbers] if measure.limits.are_distances else rows
+        return self._of(rows, measure, numbers, self.n_jobs, self._names)
+
+    @classmethod
+    def _of(
+        cls,
+        values: Any,
+        measure: Measure,
+        ids: Ids | None,
+        n_jobs: int | None,
+        names: list[str] | None = None,
+        next_id: int | None = None,
+    ) -> Self:
+        """An index of checked rows and ids, under a measure that is already known."""
+        index = object.__new__(cls)
+        index.n_jobs, index._names = n_jobs, names
+        index._start(values, measure, ids, next_id)
+        return index
+
+    def __getstate__(self) -> dict[str, Any]:
+        # An engine's layout suits one CPU, so it is built again where the pickle is opened.
+        now = self._now
+        contents = self._rows(now), now.measure, now.given_ids(), now.next_id
+        return {**vars(self), "_now": contents, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        rows, *rest = state["_now"]
+        self._start(rows.copy() if is_sparse(rows) else rows, *rest)
+
+    def _state(self) -> dict[str, Any]:
+        now = self._now
+        if now.whole or self._sparse_type or not now.views:
+            rows = self._rows(now)
+        else:
+            rows = Stacked((now.count, self._columns), common_dtype(now.views), now.chunks())
+        return {
+            **now.measure.state(),
+            "rows": rows,
+            "ids": now.given_ids(),
+            "next_id": now.next_id,
+            "names": self._names,
+            "n_jobs": self.n_jobs,
+        }
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        rows, ids, next_id = state["rows"], state["ids"], state["next_id"]
+        (count, columns), n_jobs = rows.shape, check_n_jobs(state["n_jobs"])
+        if next_id is not None and type(next_id) is not int:
+            raise ValueError(f"the next id is {next_id!r}")
+        measure = Measure.from_state(state, columns)
+        if count:
+            rows = check_rows(rows, measure.limits, n_jobs)
+            measure.metric.check(rows, "rows")
+        ids = None if ids is None else check_ids(ids, count)
+        return cls._of(rows, measure, ids, n_jobs, state["names"], next_id)

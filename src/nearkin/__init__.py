@@ -1,12 +1,10 @@
 """Exact, fast k-nearest neighbours.
 
-`Index` searches. Every other name is imported on first use, with the libraries that it needs.
+Each name is imported on first use, with the libraries that it needs.
 """
 
 import importlib
 from typing import TYPE_CHECKING, Any
-
-from nearkin.index import Index
 
 if TYPE_CHECKING:
     from nearkin.estimators import (
@@ -21,6 +19,7 @@ if TYPE_CHECKING:
         radius_neighbors_graph,
     )
     from nearkin.features import TableEncoder
+    from nearkin.index import Index
     from nearkin.storage import load
     from nearkin.tuning import AutoKNNClassifier, AutoKNNRegressor, k_curve
 
@@ -44,6 +43,7 @@ __all__ = [
 _HOMES = {
     "AutoKNNClassifier": "tuning",
     "AutoKNNRegressor": "tuning",
+    "Index": "index",
     "Recommender": "recommend",
     "TableEncoder": "features",
     "decision_regions": "regions",
@@ -57,7 +57,8 @@ def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return importlib.import_module(f"nearkin.{name}")
     if name in __all__ or name in _HOMES:
-        return getattr(importlib.import_module(f"nearkin.{_HOMES.get(name, 'estimators')}"), name)
+        home = importlib.import_module(f"nearkin.{_HOMES.get(name, 'estimators')}")
+        return globals().setdefault(name, getattr(home, name))
     raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
 
 

@@ -5,6 +5,17 @@ spelling   numbers and dates that come as text      encoder   the scikit-learn t
 kinds      what each column holds
 """
 
-from nearkin.features.encoder import TableEncoder
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nearkin.features.encoder import TableEncoder
 
 __all__ = ["TableEncoder"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from nearkin.features import encoder  # reading a table needs no scikit-learn; this does
+
+    return encoder.TableEncoder

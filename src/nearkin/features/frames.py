@@ -39,6 +39,9 @@ class Column:
     def __len__(self) -> int:
         return len(self.values if self.codes is None else self.codes)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.cells(), dtype)
+
     def take(self, rows: Any) -> Self:
         if self.codes is None:
             return replace(self, values=self.values[rows])
@@ -188,9 +191,8 @@ def make_frame(columns: Iterable[tuple[str, NDArray[Any]]], like: Any) -> Any:
     backend: Any = "pandas" if importlib.util.find_spec("pandas") else "polars"
     if isinstance(given, nw.DataFrame | nw.LazyFrame):
         backend = given.implementation
-    for name, cells in columns:
-        while name in named:
-            name += "_"
+    names, arrays = zip(*columns, strict=True)
+    for name, cells in zip(uniquely_named(names), arrays, strict=True):
         if cells.dtype == object:
             kinds = set(map(type, cells)) - {type(None)}
             is_mixed = len(kinds) > 1 and kinds != {int, float}
@@ -198,6 +200,16 @@ def make_frame(columns: Iterable[tuple[str, NDArray[Any]]], like: Any) -> Any:
         else:
             named[name] = cells.astype("M8[us]") if cells.dtype == "M8[s]" else cells
     return nw.from_dict(named, backend=backend).to_native()
+
+
+def uniquely_named(names: Iterable[str]) -> list[str]:
+    """The names, with underscores after those that were already taken."""
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken:
+            name += "_"
+        taken[name] = None
+    return list(taken)
 
 
 def _plain(cell: Any, as_text: bool, as_float: bool) -> Any:

@@ -39,27 +39,29 @@ class Reader:
 
     def read(self, column: Column) -> Column:
         if self.kind in ("number", "date"):
-            return Column(self.name, self._quantities(column))
+            return Column(self.name, self._checked_quantities(column))
         named = Column(self.name, *column.coded())
         read = {"category": spelling.label, "list": self._items, "text": _words}[self.kind]
         return named.mapped([read(cell) for cell in named.values])
 
-    def _quantities(self, column: Column) -> NDArray[np.float64]:
+    def quantities(self, column: Column) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+        """Numbers or seconds, and the rows whose cell is neither that nor a gap."""
         if column.codes is None and (column.values.dtype.kind == "M") == (self.kind == "date"):
-            values = _floats(column.values)
-        else:
-            distinct, codes = column.coded()
-            read = list(map(self.fitted_to(distinct).parse, distinct))
-            is_stray = [
-                value is None and spelling.label(cell) not in self.strays
-                for cell, value in zip(distinct, read, strict=True)
-            ]
-            for row in np.flatnonzero(np.array(is_stray, bool)[codes])[:1]:
+            return _floats(column.values), np.empty(0, np.intp)
+        distinct, codes = column.coded()
+        read = list(map(self.parse, distinct))
+        is_stray = np.array([value is None for value in read], bool)
+        return np.array(read, np.float64)[codes], np.flatnonzero(is_stray[codes])
+
+    def _checked_quantities(self, column: Column) -> NDArray[np.float64]:
+        fitted = self if column.codes is None else self.fitted_to(column.values)
+        values, strays = fitted.quantities(column)
+        for row, cell in zip(strays, column.take(strays).cells(), strict=True):
+            if spelling.label(cell) not in self.strays:
                 raise ValueError(
-                    f"Row {row}, column {self.name!r} is {distinct[codes[row]]!r}, which is not a "
-                    f"{self.kind}. Correct it, or leave it empty."
+                    f"Row {row}, column {self.name!r} is {cell!r}, which is not a {self.kind}. "
+                    "Correct it, or leave it empty."
                 )
-            values = np.array(read, np.float64)[codes]
         for row in np.flatnonzero(abs(values) > LARGEST_VALUE)[:1]:
             raise ValueError(
                 f"Row {row}, column {self.name!r} is {values[row]}; numbers must be finite and "
@@ -134,7 +136,9 @@ def _told(column: Column, kind: str) -> Reader:
 
 
 def _inferred(column: Column, has_company: bool) -> Reader:
-    reader = _by_content(column)
+    reader = by_content(column)
+    if reader.kind in ("number", "date") and column.codes is not None:
+        reader = _with_strays(reader, column)
     read = reader.read(column)
     if read.codes is None:
         filled = read.values[read.values == read.values]
@@ -162,7 +166,8 @@ def _are_ids(name: str, values: NDArray[Any], distinct: NDArray[Any], has_compan
     return bool(ID_NAME.search(name) or (is_count and is_long and has_company))
 
 
-def _by_content(column: Column) -> Reader:
+def by_content(column: Column, decimal: str = ".", day_first: bool | None = None) -> Reader:
+    """The reader that the cells suggest. The last two settle what the cells leave open."""
     if column.codes is None:
         kinds = {"M": "date", "b": "category"}
         return Reader(column.name, kinds.get(column.values.dtype.kind, "number"))
@@ -173,11 +178,13 @@ def _by_content(column: Column) -> Reader:
     if all(isinstance(cell, bool | np.bool_) for cell in cells) and len(cells):
         return category
     for kind in ("date",) if any(map(spelling.is_padded, cells)) else ("number", "date"):
-        reader = Reader(column.name, kind).fitted_to(column.values[is_filled])
+        reader = Reader(column.name, kind, "", decimal, day_first).fitted_to(
+            column.values[is_filled]
+        )
         if _mostly(reader.parse, cells, counts):
             if doubt := _doubt(reader, column):
                 return replace(category, note=f"not read as dates: {doubt}")
-            return _with_strays(reader, column)
+            return reader
     if any(isinstance(cell, tuple) for cell in cells):
         return Reader(column.name, "list")
     if separator := _separator(cells, 0.1):
@@ -205,13 +212,13 @@ def _doubt(reader: Reader, column: Column) -> str:
 
 
 def _with_strays(reader: Reader, column: Column) -> Reader:
-    is_stray = np.array([reader.parse(cell) is None for cell in column.values], bool)
-    rows = np.flatnonzero(is_stray[column.codes])
+    rows = reader.quantities(column)[1]
     if not len(rows):
         return reader
     others = f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
-    note = f"{column.cells()[rows[0]]!r:.40} in row {rows[0]}{others} taken as missing"
-    return replace(reader, note=note, strays=list(map(spelling.label, column.values[is_stray])))
+    cells = column.take(rows).cells()
+    note = f"{cells[0]!r:.40} in row {rows[0]}{others} taken as missing"
+    return replace(reader, note=note, strays=sorted(set(map(spelling.label, cells))))
 
 
 def _separator(cells: NDArray[Any], share: float) -> str | None:

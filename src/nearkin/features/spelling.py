@@ -4,6 +4,7 @@ import datetime
 import functools
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,7 +17,7 @@ GAPS = frozenset(
 EMPTY = ("", "?")  # gaps in any column
 
 _DRESSING = re.compile(r"^[$€£¥]\s*|(?<=^[-+])[$€£¥]|\s*[$€£¥%]$")
-_SIGNS = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "’": "'"})
+_SIGNS = str.maketrans({"−": "-", "’": "'"})
 _NUMBERS = {
     mark: re.compile(
         rf"[-+]?(?=[{mark}]?\d)(\d*|[1-9]\d{{0,2}}([{other} ']\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}})"
@@ -52,13 +53,17 @@ def number(cell: Any, decimal: str) -> float | None:
         if isinstance(cell, datetime.time):
             return cell.hour * 3600.0 + cell.minute * 60 + cell.second
         return math.nan if cell is None else float(cell) if hasattr(cell, "__float__") else None
+    if "_" not in cell and (decimal == "." or "." not in cell):
+        try:
+            return float(cell.replace(decimal, "."))
+        except ValueError:
+            pass
     text = cell.strip()
     if not _NUMBERS[decimal].fullmatch(text):
         if is_gap(text):
             return math.nan
-        if text.casefold().lstrip("+-") in ("inf", "infinity"):
-            return float(text)
-        text = text.translate(_SIGNS)
+        text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
+        text = f"-{text[:-1]}" if text[-1] == "-" else text
         text = _DRESSING.sub("", f"-{text[1:-1]}" if text[0] + text[-1] == "()" else text)
         if not _NUMBERS[decimal].fullmatch(text):
             return None

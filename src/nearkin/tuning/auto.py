@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -177,20 +177,25 @@ class _Auto(TableEstimator):
         Its columns are `query`, `prediction`, `row` (among the training rows), `distance`, `share`
         (of the vote) and the target, then the neighbour's own cells.
         """
-        return make_frame(self._explanation(X), like=X)
+        check_is_fitted(self)
+        return make_frame(self._explanation(X, self.kinds_), like=X)
 
-    def _explanation(self, X: Any) -> list[tuple[str, Array]]:
+    def _explanation(
+        self, X: Any, names: Iterable[str], most: int | None = None
+    ) -> list[tuple[str, Array]]:
+        """The columns of `explain`, with these of the user's, for at most so many neighbours."""
         distances, places = map(np.concatenate, zip(*self._searches(X), strict=True))
         ballot, target = self._model.ballot((distances, places)), self._model.target
-        rows = self._order[ballot.rows]
+        shown = np.arange(places.size).reshape(places.shape)[:, :most].ravel()
+        queries, places = ballot.owners[shown], ballot.rows[shown]
         return [
-            ("query", ballot.owners),
-            ("prediction", self._named(target.outcome(ballot))[ballot.owners]),
-            ("row", rows),
-            ("distance", distances.ravel()),
-            ("share", ballot.weights / ballot.totals()[ballot.owners]),
-            (self._summary.target, self._named(target.values[ballot.rows])),
-            *((name, column.take(rows).cells()) for name, column in self._table.columns.items()),
+            ("query", queries),
+            ("prediction", self._named(target.outcome(ballot))[queries]),
+            ("row", self._order[places]),
+            ("distance", distances.ravel()[shown]),
+            ("share", ballot.weights[shown] / ballot.totals()[queries]),
+            (self._summary.target, self._named(target.values[places])),
+            *((name, self._table[name].take(self._order[places]).cells()) for name in names),
         ]
 
     def _state(self) -> dict[str, Any]:
@@ -301,6 +306,15 @@ class AutoKNNClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
         assert self._labels is not None
         return np.asarray(shares[:, np.argsort(self._labels)])
 
+    def _answers(self, X: Any, coverage: float) -> dict[str, Array]:
+        """Each prediction and its share of the vote."""
+        parts, target = [], self._model.target
+        for found in self._searches(X):
+            ballot = self._model.ballot(found)
+            parts.append((target.outcome(ballot), target.shares(ballot).max(axis=1)))
+        winners, shares = map(np.concatenate, zip(*parts, strict=True))
+        return {"prediction": self._named(winners), "confidence": shares}
+
 
 class AutoKNNRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
     """Predicts a number for each row of a raw table, as a weighted mean over its neighbours.
@@ -321,10 +335,11 @@ class AutoKNNRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
         """
         if not 0 < coverage < 1:
             raise ValueError(f"coverage must be between 0 and 1, such as 0.9, not {coverage!r}.")
-        return self._with_interval(X, coverage)[:, 1:]
+        answers = self._answers(X, coverage)
+        return np.column_stack([answers["lower"], answers["upper"]])
 
-    def _with_interval(self, X: Any, coverage: float) -> NDArray[np.float64]:
-        """Predictions, lower limits and upper limits."""
+    def _answers(self, X: Any, coverage: float) -> dict[str, Array]:
+        """Each prediction and its interval."""
         check_is_fitted(self)
         held, model, parts = self._held_out, self._model, []
         errors = abs(model.target.values[held.rows] - held.predictions)
@@ -334,5 +349,5 @@ class AutoKNNRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
         for found in self._searches(X, SPREAD_NEIGHBOURS):
             means = model.target.outcome(model.ballot(found))
             reach = ratio * (model.spreads(found) + floor)
-            parts.append(np.column_stack([means, means - reach, means + reach]))
-        return np.concatenate(parts)
+            parts.append([means, means - reach, means + reach])
+        return dict(zip(("prediction", "lower", "upper"), np.hstack(parts), strict=True))

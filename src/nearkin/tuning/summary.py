@@ -95,7 +95,8 @@ class Summary:
         guess = "the commonest class" if self.classes else "the mean"
         error = self.mean_absolute_error
         return [
-            f"{self.task.capitalize()} of {self.target}, learned from {self.rows:,} rows",
+            f"{self.task.capitalize()} of {self.target}, learned from {self.rows:,} rows and "
+            f"{sum(column.kind != 'ignore' for column in self.columns):,} of {len(self.columns):,} columns",
             f"k = {self.k}, {self.weights} votes, {self.metric} distance, "
             f"{'learned' if self.learned_weights else 'no learned'} column weights"
             + ", classes reweighted"
@@ -195,7 +196,7 @@ def _cautions(study: Study, held: HeldOut, labels: Any) -> list[str]:
     if labels is not None and len(held.rows) >= GIVEAWAY_ROWS and not held.predictions.any():
         cautions.append(
             f"Only the majority class, {labels.tolist()[0]!r}, was predicted for held-out rows: "
-            "the columns say little about the others. Balanced class weights would give them more say."
+            "the columns say little about the others. Balancing the classes gives them more say."
         )
     return cautions
 

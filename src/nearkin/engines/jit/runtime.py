@@ -7,6 +7,7 @@ so its float64 results are the same on every CPU.
 import contextlib
 import functools
 import hashlib
+import logging
 import os
 import threading
 from collections.abc import Callable
@@ -80,6 +81,7 @@ def _source_digest() -> str:
 
 class _Compiler(compiler.Compiler):  # type: ignore[misc]
     def compile_extra(self, function: Any) -> Any:
+        logging.getLogger("nearkin").info("Compiling for this CPU. Later runs reuse the result.")
         self.state.library = KernelLibrary(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)

@@ -1,0 +1,50 @@
+"""The command line. Results go to standard output or `-o`; everything else to standard error.
+
+arguments   the grammar                  sheets    files as rows of cells; `layout` finds the table
+console     notes, progress              cells     those cells as numbers, dates and labels
+output      writing results              learning  a table to a fitted model, for several commands
+
+Each command is a module with `run(options)`. It is imported only when it runs, so that `--help`
+loads nothing heavy.
+"""
+
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from nearkin.cli import console
+from nearkin.cli.arguments import make_parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. The status is 0, 1 for bad input, 2 for bad usage, or 128 plus a signal."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    options = make_parser().parse_args(arguments)
+    try:
+        with console.attached(options.quiet):
+            importlib.import_module(f"nearkin.cli.{options.command}").run(options)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting would complain
+        return 141
+    except Exception as error:
+        if os.environ.get("NEARKIN_DEBUG"):
+            raise
+        print(f"nearkin: error: {console.printable(_cause(error))}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, MemoryError):
+        return f"Out of memory. {error}"
+    if isinstance(error, ValueError | TypeError | OSError):
+        return str(error)
+    return f"{error!r}. This is a fault in nearkin; NEARKIN_DEBUG=1 shows where."

@@ -1,0 +1,198 @@
+"""The grammar of the command line, and its help."""
+
+import argparse
+import codecs
+import textwrap
+from typing import Any
+
+FORMATS = "CSV, TSV, Parquet, Excel or .npy; - for standard input"
+OUTPUT = "write to a .csv, .tsv, .xlsx, .parquet or .json file"
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        import importlib.metadata
+
+        print("nearkin", importlib.metadata.version("nearkin"))
+        parser.exit()
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
+def share(text: str) -> float:
+    if not 0 < float(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not between 0 and 1")
+    return float(text)
+
+
+def encoding(text: str) -> str:
+    try:
+        return codecs.lookup(text).name
+    except LookupError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def kind(text: str) -> tuple[str, str]:
+    name, _, value = text.rpartition("=")
+    if not name:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form COL=VALUE")
+    return name, value.strip().lower()
+
+
+def weight(text: str) -> tuple[str, float]:
+    name, value = kind(text)
+    return name, float(value)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "nearkin",
+        description="Exact k-nearest neighbours: predict, search and recommend from a table.",
+        epilog="example:\n  nearkin predict penguins.csv --target sex\n\n"
+        "nearkin COMMAND --help gives each command's options and examples.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for describe in _predict, _fit, _explore, _similar, _search, _recommend:
+        name, text = describe.__name__[1:], describe.__doc__ or ""
+        summary, _, examples = text.partition("\n\n")
+        command = commands.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            epilog="examples:\n" + textwrap.indent(textwrap.dedent(examples), "  "),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        describe(command)
+        command.add_argument("-q", "--quiet", action="store_true", help="report nothing but errors")
+        _reading(command.add_argument_group("reading files (found out unless given)"))
+    return parser
+
+
+def _predict(command: Any) -> None:
+    """Learn from the labelled rows, say how good the model is, and fill in the others.
+
+    nearkin predict penguins.csv --target sex
+    nearkin predict sold.xlsx --target price --new listed.xlsx -o prices.xlsx
+    nearkin predict sex.nearkin --new more.csv --explain
+    """
+    add = command.add_argument
+    add("table", metavar="TABLE", help=f"{FORMATS}; or a model that `fit` saved")
+    add("--new", metavar="FILE", help="predict these rows, not those whose target is empty or ?")
+    add("--explain", action="store_true", help="show each prediction's neighbours")
+    add("--coverage", type=share, default=0.9, help="of a number's interval (default: 0.9)")
+    add("--json", action="store_true", help="print the report and the rows as JSON")
+    add("-o", "--output", metavar="FILE", help=OUTPUT)
+    _learning(command, needs_target=False)
+
+
+def _fit(command: Any) -> None:
+    """Learn from the labelled rows, say how good the model is, and save it.
+
+    nearkin fit penguins.csv --target sex -o sex.nearkin
+    nearkin fit loans.csv --target default --balanced --ignore notes --json
+    """
+    command.add_argument("table", metavar="TABLE", help=FORMATS)
+    command.add_argument("--json", action="store_true", help="print the report as JSON")
+    command.add_argument("-o", "--output", metavar="MODEL", help="it holds the training rows")
+    _learning(command)
+
+
+def _explore(command: Any) -> None:
+    """Write a page that shows how the model decides. It works offline.
+
+    nearkin explore penguins.csv --target species -o penguins.html
+    """
+    command.add_argument("table", metavar="TABLE", help=FORMATS)
+    command.add_argument("-o", "--output", metavar="PAGE", required=True, help="an .html file")
+    _learning(command)
+
+
+def _similar(command: Any) -> None:
+    """List the rows that are most like one row, over columns of any kind.
+
+    nearkin similar films.csv --id title --to Alien -k 5
+    """
+    add = command.add_argument
+    add("table", metavar="TABLE", help=FORMATS)
+    add("--id", metavar="COL", required=True, help="the column that names the rows")
+    add("--to", metavar="VALUE", required=True, help="the row to compare with")
+    add("-k", type=count, help="how many rows (default: 10)")
+    add("--metric", default="euclidean", help="such as manhattan or cosine (default: euclidean)")
+    add("-o", "--output", metavar="FILE", help=OUTPUT)
+    _columns(command)
+
+
+def _search(command: Any) -> None:
+    """Find each query's nearest rows, exactly, in the numbers as they are.
+
+    nearkin search vectors.npy queries.npy -k 5 --metric cosine
+    nearkin search shops.csv homes.csv --id name -o nearest.csv
+    """
+    add = command.add_argument
+    add("rows", metavar="ROWS", help=f"{FORMATS}; or a saved Index")
+    add("queries", metavar="QUERIES", help="with the same columns")
+    add("-k", type=count, help="neighbours for each query (default: 10)")
+    add("--metric", help="such as manhattan or cosine (default: euclidean)")
+    add("--id", metavar="COL", help="report this column in place of row numbers, which start at 0")
+    add("--ignore", metavar="COL", action="append", default=[], help="leave out; repeatable")
+    add("-o", "--output", metavar="FILE", help=OUTPUT)
+
+
+def _recommend(command: Any) -> None:
+    """Recommend items from purchases or ratings, for a known user or a new basket.
+
+    nearkin recommend ratings.csv --user 17
+    nearkin recommend ratings.csv --liked Alien --liked Heat --items films.csv
+    """
+    add = command.add_argument
+    add("ratings", metavar="RATINGS", help=FORMATS)
+    asked = command.add_mutually_exclusive_group(required=True).add_argument
+    asked("--user", metavar="U", help="recommend for this user")
+    asked("--liked", metavar="ITEM", action="append", help="or for these items; repeatable")
+    add("--items", metavar="TABLE", help="the items' own attributes")
+    add("-n", "-k", type=count, default=10, dest="n", help="how many items (default: 10)")
+    for role in "user", "item", "rating":
+        add(f"--{role}-column", metavar="COL", help=f"the column that holds the {role}")
+    add("-o", "--output", metavar="FILE", help=OUTPUT)
+
+
+def _learning(command: Any, needs_target: bool = True) -> None:
+    help = "the column to predict: a name, or a position counted from 1"
+    command.add_argument("--target", metavar="COL", required=needs_target, help=help)
+    group = command.add_argument_group("the model (chosen by validation unless given)")
+    add = group.add_argument
+    add("--task", choices=("classification", "regression"))
+    add("-k", type=count, help="the number of neighbours")
+    add("--metric", choices=("euclidean", "manhattan", "chebyshev", "cosine"))
+    add("--votes", choices=("uniform", "distance", "gaussian"), help="how neighbours are weighted")
+    add("--balanced", action="store_true", help="give every class the same total weight")
+    add("--equal-weights", action="store_true", help="do not learn how much each column counts")
+    add("--scoring", metavar="NAME", help="choose by a scikit-learn score, such as f1_macro")
+    add("--groups", metavar="COL", help="keep rows that share this column in the same split")
+    _columns(group)
+
+
+def _columns(group: Any) -> None:
+    def add(*flags: str, **more: Any) -> None:
+        group.add_argument(*flags, action="append", default=[], **more)
+
+    add("--ignore", metavar="COL", help="leave a column out; repeatable, like the next two")
+    add("--kind", type=kind, metavar="COL=KIND", help="number, category, date, list or text")
+    add("--weight", type=weight, metavar="COL=N", help="how much a column counts; 1 is usual")
+
+
+def _reading(group: Any) -> None:
+    add = group.add_argument
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the columns have names")
+    add("--separator", metavar="CHAR", help="between cells; 'tab' for a tab")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
+    add("--dates", choices=("day-first", "month-first"), help="how to read 01/02/2024")
+    add("--encoding", type=encoding, metavar="NAME", help="such as utf-8 or cp1250")
+    add("--sheet", metavar="NAME", help="of an Excel workbook")
+    add("--match-case", action="store_true", help="keep labels apart that differ in letter case")

@@ -1,0 +1,20 @@
+"""`nearkin fit`."""
+
+from argparse import Namespace
+
+from nearkin.cli import console
+from nearkin.cli.learning import learn, report
+from nearkin.cli.output import as_json, check_destination
+
+
+def run(options: Namespace) -> None:
+    if options.output == "-":
+        raise ValueError("A model needs a file: give -o a name.")
+    check_destination(options.output, options.table)
+    lesson = learn(options)
+    facts = report(lesson.model, lesson)
+    if options.output:
+        lesson.model.save(options.output)
+        console.say(f"\nSaved {options.output}. It holds the training rows.")
+    if options.json:
+        print(as_json(facts | {"notes": console.notes}))

@@ -1,0 +1,52 @@
+"""`nearkin similar`."""
+
+from argparse import Namespace
+
+import numpy as np
+
+from nearkin.cli import console
+from nearkin.cli.cells import Cells
+from nearkin.cli.layout import folded
+from nearkin.cli.learning import features
+from nearkin.cli.output import check_destination, open_results
+from nearkin.cli.sheets import Sheet, open_table
+from nearkin.features import TableEncoder, spelling
+from nearkin.features.frames import no_such, read_column
+from nearkin.index import Index
+from nearkin.results import without_self
+
+USUAL_K = 10
+
+
+def run(options: Namespace) -> None:
+    check_destination(options.output, options.table)
+    with open_table(options.table, options, [options.id]) as source:
+        name, sheet = source.find(options.id), source.whole()
+    row, k = _find(sheet, name, options.to), options.k or min(USUAL_K, len(sheet) - 1)
+    if not 0 < k < len(sheet):
+        raise ValueError(f"k={k or 1} is too large: there are {len(sheet) - 1} other rows.")
+    table, choices = features(sheet, Cells(sheet, options), options, {name}, set())
+    encoder = TableEncoder(**choices).fit(table)
+    points = encoder.transform(table)
+    found = Index(points, options.metric).search(points[row], k + 1)
+    (distances,), (rows,) = without_self(found, np.array([row]))
+    used = [f"{column} ({kind})" for column, kind in encoder.kinds_.items() if kind != "ignore"]
+    console.say(f"Compared with {sheet.place(row)} by {', '.join(used)}")
+    if encoder.left_out_:
+        unused = (f"{column} ({reason})" for column, reason in encoder.left_out_.items())
+        console.say(f"Left out: {', '.join(unused)}")
+    with open_results(options.output) as results:
+        results.write(sheet.take(rows).output(), [("distance", distances)])
+
+
+def _find(sheet: Sheet, name: str, value: str) -> int:
+    """The row with this id: spelled exactly so, if there is one."""
+    cells, codes = read_column(name, sheet.columns[name]).coded()
+    labels = list(map(spelling.label, cells))
+    for spell in str.strip, folded:
+        rows = np.flatnonzero(np.array([spell(label) == spell(value) for label in labels])[codes])
+        if len(rows) > 1:
+            console.note(f"{len(rows)} rows have {name} {value!r}; the first is used.")
+        if len(rows):
+            return int(rows[0])
+    raise ValueError(f"{sheet.source.label}: {no_such(name, value, labels)}")

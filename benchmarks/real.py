@@ -69,14 +69,23 @@ def standardise(rows, *others):
     return [(part - mean) / np.where(deviation > 0, deviation, 1) for part in (rows, *others)]
 
 
-@kept
-def letters():
-    """Letter recognition (Frey and Slate 1991): 16 small integers a row."""
+def _letter_table():
     import rdata
 
     path = debian("r-cran-mlbench") / "usr/lib/R/site-library/mlbench/data/LetterRecognition.rda"
     with warnings.catch_warnings(action="ignore"):
-        return rdata.read_rda(path)["LetterRecognition"].iloc[:, 1:].to_numpy(np.float32)
+        return rdata.read_rda(path)["LetterRecognition"]
+
+
+@kept
+def letters():
+    """Letter recognition (Frey and Slate 1991): 16 small integers a row."""
+    return _letter_table().iloc[:, 1:].to_numpy(np.float32)
+
+
+@kept
+def letter_names():
+    return np.array(_letter_table().iloc[:, 0].tolist())
 
 
 def definitions():

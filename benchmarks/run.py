@@ -1,6 +1,6 @@
-"""Race nearkin against its peers, and write the tables of docs/speed.md.
+"""Race nearkin against its peers, and write the tables of the docs.
 
-    python benchmarks/run.py [--only search metrics estimators footprint] [--match TEXT] [--seed N]
+    python benchmarks/run.py [--only SECTION ...] [--match TEXT] [--seed N]
 
 The first run installs the peers into .venv-bench. A run with --match only prints.
 """
@@ -18,8 +18,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGE = ROOT / "docs" / "speed.md"
-SECTIONS = ("search", "metrics", "estimators", "footprint")
+SECTIONS = ("search", "metrics", "estimators", "footprint", "quality", "tuning", "commands")
 PACKAGES = "numba faiss-cpu scikit-learn scikit-learn-intelex scipy pykdtree napf sparse_dot_topn"
 READY = "NEARKIN_BENCHMARK_READY"
 
@@ -123,7 +122,14 @@ def measure(section, match, seed):
     import inputs
     import metrics_race
     import race
+    import tuning_race
 
+    if section in tuning_race.SECTIONS:
+        lines = []
+        for text in tuning_race.SECTIONS[section](seed):
+            print(text, flush=True)
+            lines.append(text)
+        return "\n".join(lines).strip()
     if section == "footprint":
         return footprint.table()
     if section == "search":
@@ -144,8 +150,9 @@ def main():
         text = measure(section, options.match, options.seed)
         if not options.match:
             start, end = f"<!-- {section} -->", f"<!-- /{section} -->"
-            before, rest = PAGE.read_text("utf-8").split(start)
-            PAGE.write_text(
+            (page,) = (page for page in ROOT.glob("docs/*.md") if start in page.read_text("utf-8"))
+            before, rest = page.read_text("utf-8").split(start)
+            page.write_text(
                 f"{before}{start}\n{machine()}\n\n{text}\n{end}{rest.split(end)[1]}", "utf-8"
             )
     return 0

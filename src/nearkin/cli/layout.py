@@ -14,7 +14,7 @@ from nearkin.features import spelling
 Row = tuple[int, Sequence[Any]]  # a line number and its cells
 SEPARATORS = "\t;,|"  # the rarer in ordinary text, the earlier
 LOOKED_AT = 200  # rows
-_RULE = re.compile(r"[-=_\s]*")
+_RULE = re.compile(r"[-=_\s]*|```\w*\s*")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt", re.IGNORECASE)
 
 
@@ -28,11 +28,10 @@ def is_blank(cell: Any) -> bool:
 
 
 def is_empty(cells: Sequence[Any]) -> bool:
-    """Whether a row holds nothing, or only a ruled line. A row of single dashes is one of gaps."""
+    """Whether a row holds nothing, or only a ruled line."""
     if cells and isinstance(cells[0], str) and cells[0][:1].isalnum():
         return False
-    text = [str(cell) for cell in cells if not is_blank(cell)]
-    return all(len(cell) > 2 and _RULE.fullmatch(cell) for cell in text)
+    return all(is_blank(cell) or _RULE.fullmatch(str(cell)) for cell in cells)
 
 
 def is_total(cells: Sequence[Any]) -> bool:

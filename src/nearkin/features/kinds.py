@@ -175,7 +175,7 @@ def by_content(column: Column, decimal: str = ".", day_first: bool | None = None
     is_filled = (counts > 0) & ~np.fromiter(map(spelling.is_gap, column.values), bool)
     cells, counts = _spread(column.values[is_filled]), _spread(counts[is_filled])
     category = Reader(column.name, "category")
-    if all(isinstance(cell, bool | np.bool_) for cell in cells) and len(cells):
+    if all(isinstance(cell, bool | np.bool_) for cell in cells):  # or there are none
         return category
     for kind in ("date",) if any(map(spelling.is_padded, cells)) else ("number", "date"):
         reader = Reader(column.name, kind, "", decimal, day_first).fitted_to(

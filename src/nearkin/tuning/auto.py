@@ -300,18 +300,26 @@ class AutoKNNClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
         return np.sort(self._labels)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """Each class's share of the vote, in the order of `classes_`."""
-        ballots = (self._model.ballot(found) for found in self._searches(X))
-        shares = np.concatenate([self._model.target.shares(each) for each in ballots])
-        assert self._labels is not None
-        return np.asarray(shares[:, np.argsort(self._labels)])
+        """Each class's share of the vote, in the order of `classes_`.
+
+        The winner of a tie gets one more bit, so that `argmax` agrees with `predict`.
+        """
+        parts = []
+        for winners, shares in self._votes(X):
+            best = shares.max(axis=1)
+            tied = np.flatnonzero((shares == best[:, None]).sum(axis=1) > 1)
+            shares[tied, winners[tied]] = np.nextafter(best[tied], 1)
+            parts.append(shares[:, np.argsort(self._named(np.arange(shares.shape[1])))])
+        return np.concatenate(parts)
+
+    def _votes(self, X: Any) -> Iterator[tuple[Array, Array]]:
+        for found in self._searches(X):
+            ballot, target = self._model.ballot(found), self._model.target
+            yield target.outcome(ballot), target.shares(ballot)
 
     def _answers(self, X: Any, coverage: float) -> dict[str, Array]:
         """Each prediction and its share of the vote."""
-        parts, target = [], self._model.target
-        for found in self._searches(X):
-            ballot = self._model.ballot(found)
-            parts.append((target.outcome(ballot), target.shares(ballot).max(axis=1)))
+        parts = [(winners, shares.max(axis=1)) for winners, shares in self._votes(X)]
         winners, shares = map(np.concatenate, zip(*parts, strict=True))
         return {"prediction": self._named(winners), "confidence": shares}
 

@@ -15,6 +15,7 @@ from nearkin.tuning.study import SAMPLED_ROWS, HeldOut, Study
 from nearkin.tuning.target import Target, standardised
 
 GIVEAWAY, GIVEAWAY_ROWS = 0.97, 30  # the share of a guess's error that one column removes
+MISSED = 0.1  # a lower recall outside the majority class earns a caution
 WIDTH = 100
 
 
@@ -193,10 +194,12 @@ def _cautions(study: Study, held: HeldOut, labels: Any) -> list[str]:
         for name, column in read.columns.items()
         if len(read) >= GIVEAWAY_ROWS and len(read.columns) > 1 and _gives_away(column, target)
     ]
-    if labels is not None and len(held.rows) >= GIVEAWAY_ROWS and not held.predictions.any():
+    truth = study.target.values[held.rows]
+    found = (held.predictions == truth)[truth != 0]
+    if labels is not None and len(truth) >= GIVEAWAY_ROWS and found.sum() < MISSED * len(found):
         cautions.append(
-            f"Only the majority class, {labels.tolist()[0]!r}, was predicted for held-out rows: "
-            "the columns say little about the others. Balancing the classes gives them more say."
+            f"Held-out rows outside the majority class, {labels.tolist()[0]!r}, were hardly ever "
+            "recognised: the columns say little about them. Balancing gives them more say."
         )
     return cautions
 

@@ -33,6 +33,12 @@ y, rows = frame.pop(sys.argv[2]), frame
 search = tables.grid_search(y.dtype.kind in "if", int(sys.argv[3])).fit(rows[y.notna()], y.dropna())
 rows[y.isna()].assign(prediction=search.predict(rows[y.isna()])).to_csv(sys.stdout)
 """
+FIT = """
+import sys, nearkin, pandas
+frame = pandas.read_parquet(sys.argv[1])
+y = frame.pop("origin")
+nearkin.AutoKNNClassifier().fit(frame, y)
+"""
 
 
 def auto(table):
@@ -43,7 +49,8 @@ def quality(seed):
     """Lines of a table for each group of tables."""
     warnings.simplefilter("ignore", UserWarning)
     for title, group in ("Developed on", tables.DEVELOPED_ON), ("Unseen", tables.UNSEEN):
-        yield f"| {title} | Rows | Grid search | Boosting | nearkin | Its own estimate | In 90% interval |"
+        models = "Grid search", "Boosting", "nearkin"
+        yield _line(title, "Rows", *models, "Its own estimate", "In 90% interval")
         yield "|---|--:|--:|--:|--:|--:|--:|"
         scores = []
         for table in group:
@@ -151,8 +158,7 @@ def commands(seed):
         flights, origins = FLIGHTS.load(10**6)
         flights.assign(origin=origins).to_parquet(folder / "flights.parquet")
         process("-m", "nearkin", "fit", folder / "a.csv", "--target", "cut", "-o", folder / "m")
-        fit = "import nearkin, pandas, sys; f = pandas.read_parquet(sys.argv[1]); y = f.pop('origin'); nearkin.AutoKNNClassifier().fit(f, y)"
-        jobs = {"Auto fit, 336,776 flights, whole process": ("-c", fit, folder / "flights.parquet")}
+        jobs = {"Auto fit, 336,776 flights, whole process": ("-c", FIT, folder / "flights.parquet")}
         text = rows.to_csv(index=False, header=False)
         for count in 500_000, 5_000_000:
             (folder / f"{count}.csv").write_text(

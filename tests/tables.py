@@ -4,7 +4,20 @@ import numpy as np
 import pandas as pd
 
 GENRES = ["Comedy", "Drama", "Horror", "Western"]
-WORDS = "quiet bright small roomy old new central remote garden cellar view noisy".split()
+WORDS = [
+    "quiet",
+    "bright",
+    "small",
+    "roomy",
+    "old",
+    "new",
+    "central",
+    "remote",
+    "garden",
+    "cellar",
+    "view",
+    "noisy",
+]
 
 
 def homes(count=240, seed=0):

@@ -182,7 +182,7 @@ def test_other_splitters(cv):
 
 
 def test_scoring_steers_the_choice_and_the_report():
-    rows, y = FRAME[["area", "town"]], PRICE > PRICE.quantile(0.8)
+    rows, y = FRAME[["area", "town"]], PRICE.quantile(0.8) < PRICE
     model = AutoKNNClassifier(scoring="recall", cv=2).fit(rows, y)
     _, truth, predicted = model.held_out_
     assert (model.summary().score, model.summary().baseline) == (predicted[truth].mean(), 0)

@@ -94,10 +94,10 @@ class Summary:
         show = _percent if self.scoring == "accuracy" else "{:z.3f}".format
         name = {"accuracy": "accuracy", "r2": "R²"}.get(self.scoring, self.scoring)
         guess = "the commonest class" if self.classes else "the mean"
-        error = self.mean_absolute_error
+        error, used = self.mean_absolute_error, sum(c.kind != "ignore" for c in self.columns)
         return [
             f"{self.task.capitalize()} of {self.target}, learned from {self.rows:,} rows and "
-            f"{sum(column.kind != 'ignore' for column in self.columns):,} of {len(self.columns):,} columns",
+            f"{used:,} of {len(self.columns):,} columns",
             f"k = {self.k}, {self.weights} votes, {self.metric} distance, "
             f"{'learned' if self.learned_weights else 'no learned'} column weights"
             + ", classes reweighted"

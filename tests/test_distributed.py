@@ -244,13 +244,15 @@ def test_shards_are_spread_evenly_and_stay_put_even_beside_an_idle_worker(worker
     index = ShardedIndex(cut(rows, (3000, 1000, 1000, 1000)), client=workers)
     assert builds(workers) == [1, 3]
     assert_array_equal(index.search(queries, 5), Index(rows).search(queries, 5))
+    lazy = index.search(da.from_array(queries, (100, 3)), 5)
+    assert_array_equal(dask.compute(*lazy, scheduler=workers), Index(rows).search(queries, 5))
 
     def slow(a, b):
-        time.sleep(0.001)
+        time.sleep(0.002)
         return abs(a - b).sum()
 
     lone = ShardedIndex(cut(rows[:1], (1,)), slow, client=workers)
-    lone.search(queries[:1000], 1)
+    lone.search(da.from_array(queries[:1000], (50, 3)), 1)[1].compute(scheduler=workers)
     assert sum(builds(workers)) == 5
     assert not any(
         workers.run(lambda: "nearkin" in [t.name for t in threading.enumerate()]).values()

@@ -3,6 +3,7 @@
     index      `ShardedIndex`                     sources   Dask collections as lists of parts
     models     votes over a sharded index         shards    what runs on the workers
     scoring    any model on a Dask collection     cluster   where things run
+    placement  keeps tasks beside their shards
 
 Every task uses one thread, so Dask alone decides how many cores are busy.
 """

@@ -13,9 +13,6 @@ from typing import Any
 import dask
 from dask.system import CPU_COUNT
 
-# Names of the tasks that make or read a shard.
-BUILD, SEARCH = "nearkin_build", "nearkin_search"
-
 
 class Cluster:
     def __init__(self, client: Any) -> None:
@@ -41,10 +38,14 @@ class Cluster:
 
     def spread(self, tasks: Sequence[Any], sizes: Sequence[int]) -> list[Any]:
         """`keep`, with the same total size for each thread, since the slowest sets the pace."""
-        threads = self._client.nthreads() if self._client else {}
+        if not self._client:
+            return self.keep(tasks)
+        from nearkin.distributed.placement import StayWithShards
+
+        self._client.register_plugin(StayWithShards())
+        threads = self._client.nthreads()
         if not threads:
             return self.keep(tasks)
-        self._client.run_on_scheduler(_forbid_stealing)
         shares: dict[str, list[int]] = {worker: [] for worker in threads}
         loads = dict.fromkeys(threads, 0)
         for at in sorted(range(len(tasks)), key=lambda at: -sizes[at]):
@@ -54,34 +55,10 @@ class Cluster:
         kept: dict[int, Any] = {}
         with _sending_data():
             for worker, share in shares.items():
-                own, wish = [tasks[at] for at in share], _wish([worker])
-                kept.update(
-                    zip(share, self._client.persist(own, **wish) if own else [], strict=True)
-                )
+                own = [tasks[at] for at in share]
+                own = own and self._client.persist(own, workers=[worker], allow_other_workers=True)
+                kept.update(zip(share, own, strict=True))
         return [kept[at] for at in range(len(tasks))]
-
-    def beside(self, kept: Sequence[Any], *, wait: bool = False) -> list[dict[str, Any]]:
-        """For each kept result, the annotations that send a task to where it is now."""
-        if not self._client:
-            return [{} for _ in kept]
-        futures = self._client.futures_of(list(kept))
-        if wait:
-            with self._client.as_current():
-                sys.modules["distributed"].wait(futures)
-        holders = self._client.who_has(futures)
-        return [_wish(holders.get(task.key, ())) for task in kept]
-
-
-def _wish(workers: Sequence[str]) -> dict[str, Any]:
-    return {"workers": list(workers), "allow_other_workers": True} if workers else {}
-
-
-def _forbid_stealing() -> None:
-    """An idle worker would take a busy one's tasks, and with them a copy of their shard."""
-    from distributed import stealing
-
-    if hasattr(stealing, "fast_tasks"):  # the names that are never stolen; not a public interface
-        stealing.fast_tasks.update((BUILD, SEARCH))
 
 
 @contextlib.contextmanager

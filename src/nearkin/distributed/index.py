@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from nearkin.checks import check_k
 from nearkin.distributed import shards, sources
-from nearkin.distributed.cluster import BUILD, SEARCH, Cluster
-from nearkin.distributed.shards import Found, Moments, Scaling
+from nearkin.distributed.cluster import Cluster
+from nearkin.distributed.shards import BUILD, Found, Moments, Scaling
 from nearkin.index.ids import check_ids
 from nearkin.measure import Measure
 from nearkin.metrics import first_limits
@@ -50,10 +50,8 @@ class Shards:
         )
         builds = [_task(build, BUILD)(part, at) for at, part in enumerate(source.parts)]
         sizes = [1 if math.isnan(size) else int(size) for size in source.sizes]
-        kept, tasks = self._cluster.spread(builds, sizes), []
-        for shard, beside in zip(kept, self._cluster.beside(kept, wait=True), strict=True):
-            with dask.annotate(**beside):
-                tasks.append(_task(shards.describe, SEARCH)(shard, has_classes))
+        kept = self._cluster.spread(builds, sizes)
+        tasks = [dask.delayed(shards.describe)(shard, has_classes) for shard in kept]
         counts, tags = zip(*self._cluster.compute(tasks), strict=True)
         self._kept, self.counts = list(itertools.compress(kept, counts)), list(filter(None, counts))
         if not self._kept:
@@ -115,8 +113,7 @@ class Shards:
             checked = shards.ready(queries, *arguments)
             parts = pieces(checked.shape[0], self._batch_size(checked.shape[0], k)) or [slice(0)]
             batches = [dask.delayed(checked[part], traverse=False) for part in parts]
-        besides = self._cluster.beside(self._kept)
-        tasks = [_task(finish, "nearkin_finish")(self._search(own, k, besides)) for own in batches]
+        tasks = [_task(finish, "nearkin_finish")(self._search(own, k)) for own in batches]
         if not is_lazy:
             return list(map(np.concatenate, zip(*self._cluster.compute(tasks), strict=True)))
         return [
@@ -139,11 +136,12 @@ class Shards:
         size = max(1, min(size, BATCH_CELLS // max(k, self.columns // 4)))
         return -(-queries // max(1, -(-queries // size)))
 
-    def _search(self, batch: Any, k: int, besides: list[dict[str, Any]]) -> Any:
-        lists, starts = [], itertools.accumulate(self.counts, initial=0)
-        for shard, beside, start in zip(self._kept, besides, starts, strict=False):
-            with dask.annotate(**beside):
-                lists.append(_task(shards.search, SEARCH)(shard, batch, k, start))
+    def _search(self, batch: Any, k: int) -> Any:
+        starts, search = (
+            itertools.accumulate(self.counts, initial=0),
+            _task(shards.search, "nearkin_search"),
+        )
+        lists = [search(shard, batch, k, at) for shard, at in zip(self._kept, starts, strict=False)]
         return _tree(_task(partial(shards.merged, k), "nearkin_merge"), lists)
 
 

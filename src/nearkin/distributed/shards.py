@@ -20,6 +20,7 @@ from nearkin.results import merge
 from nearkin.threads import pieces
 
 Array = NDArray[Any]
+BUILD = "nearkin_build"  # the name of the tasks whose results are shards
 
 
 class Moments(NamedTuple):

@@ -27,10 +27,7 @@ def opened(table: Any, what: str) -> Any:
     if isinstance(table, str | os.PathLike):
         import dask.dataframe as dd
 
-        frame = dd.read_parquet(os.fspath(table))
-        if not len(frame.columns):
-            raise ValueError(f"{os.fspath(table)} holds no Parquet files.")
-        return frame
+        return dd.read_parquet(os.fspath(table))
     if not dask.is_dask_collection(table) or not hasattr(table, "ndim"):
         raise TypeError(
             f"{what} must be a Dask array, a Dask frame or the path of a folder of Parquet files, "

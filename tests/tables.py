@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 GENRES = ["Comedy", "Drama", "Horror", "Western"]
-WORDS = [
+WORDS = ["quiet", "bright", "small", "roomy", "old", "new"]
+WORDS += ["central", "remote", "garden", "cellar", "view", "noisy"]
     "quiet",
     "bright",
     "small",

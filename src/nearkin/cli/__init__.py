@@ -25,7 +25,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     options = make_parser().parse_args(arguments)
     try:
-        with console.attached(options.quiet):
+        from nearkin.engines.choice import one_job
+
+        with console.attached(options.quiet), one_job():
             importlib.import_module(f"nearkin.cli.{options.command}").run(options)
     except KeyboardInterrupt:
         return 130

@@ -1,6 +1,8 @@
 """Choose an engine for the data. Compiled engines are imported only when one is chosen."""
 
+import contextlib
 import time
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -32,6 +34,23 @@ WIDE_COLUMNS = 32  # above it, even trying a tree is dear, so it needs clear evi
 CELL_ROWS = 2000  # fewer would not repay the rounding of each query for each cell
 # Values of `Shape.closeness`: rows on a thin surface or in tight clusters; with some structure.
 TIGHT, STRUCTURED = 0.03, 0.12
+
+
+@contextlib.contextmanager
+def one_job() -> Iterator[None]:
+    """For a process that ends after this block, and so cannot spread the cost of loading kernels."""
+    global SMALL_ROWS, SMALL_CELLS, SMALL_PAIRS, PATIENCE
+    usual = SMALL_ROWS, SMALL_CELLS, SMALL_PAIRS, PATIENCE
+    SMALL_ROWS, SMALL_CELLS, SMALL_PAIRS, PATIENCE = (
+        4 * usual[0],
+        4 * usual[1],
+        32 * usual[2],
+        2 * usual[3],
+    )
+    try:
+        yield
+    finally:
+        SMALL_ROWS, SMALL_CELLS, SMALL_PAIRS, PATIENCE = usual
 
 
 def is_small(count: int, columns: int) -> bool:

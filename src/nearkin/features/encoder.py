@@ -127,13 +127,20 @@ class TableEncoder(TransformerMixin, TableEstimator):  # type: ignore[misc]
     def transform(self, X: Any) -> NDArray[np.float64]:
         """The coordinates of each row."""
         check_is_fitted(self)
+        return self._coordinates(X)
+
+    def _coordinates(self, X: Any) -> NDArray[np.float64]:
         read, weights = self._read(X), self._given_weights
-        return np.hstack(
-            [
-                aspect.coordinates(read[aspect.column]) * weights.get(aspect.column, 1)
-                for aspect in self._aspects
-            ]
+        parts = (
+            each.coordinates(read[each.column]) * weights.get(each.column, 1)
+            for each in self._aspects
         )
+        return np.hstack(list(parts))
+
+    def fit_transform(self, X: Any, y: Any = None) -> NDArray[np.float64]:
+        """`fit`, then `transform`."""
+        table = read_table(X)
+        return self.fit(table)._coordinates(table)
 
     @property
     def columns_(self) -> list[str]:

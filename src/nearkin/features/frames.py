@@ -1,5 +1,6 @@
 """Any frame or array, as named columns that hold the user's own cells."""
 
+import contextlib
 import difflib
 import importlib.util
 from collections.abc import Iterable, Mapping, Sequence
@@ -180,6 +181,10 @@ def _from_series(name: str, series: Any) -> Column:
     is_dated = isinstance(dtype, nw.Datetime | nw.Date | nw.Duration)
     if dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean or is_dated:
         return read_column(name, series.to_numpy())
+    if series.implementation.is_pandas() and dtype in (nw.String, nw.Categorical, nw.Enum):
+        with contextlib.suppress(TypeError):  # lists further down a column of objects
+            codes, distinct = series.to_native().factorize(use_na_sentinel=False)
+            return Column.of_objects(name, distinct.tolist()).take(codes)
     return Column.of_objects(name, series.to_list())
 
 
@@ -196,7 +201,12 @@ def make_frame(columns: Iterable[tuple[str, NDArray[Any]]], like: Any) -> Any:
         if cells.dtype == object:
             kinds = set(map(type, cells)) - {type(None)}
             is_mixed = len(kinds) > 1 and kinds != {int, float}
-            named[name] = [_plain(cell, is_mixed, float in kinds) for cell in cells]
+            are_plain = kinds == {str}
+            named[name] = (
+                cells.tolist()
+                if are_plain
+                else [_plain(cell, is_mixed, float in kinds) for cell in cells]
+            )
         else:
             named[name] = cells.astype("M8[us]") if cells.dtype == "M8[s]" else cells
     return nw.from_dict(named, backend=backend).to_native()

@@ -16,6 +16,7 @@ from nearkin.threads import pieces
 
 Weights = str | Callable[[Any], Any] | None
 TALLY_CELLS = 2**20  # queries × classes held at once while finding winners
+MANY_CLASSES = 256  # above it, sorting the votes is quicker than a tally for every class
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,24 @@ class Ballot:
 
     def winners(self, labels: NDArray[Any], classes: int, nearest_wins: bool) -> NDArray[np.int64]:
         """Each query's class. A tie goes to the class with the nearest row, or else the first."""
+        if classes <= MANY_CLASSES or not len(self.rows):
+            return self._winners(labels, classes, nearest_wins)
+        ballot, places, table, starts = self._renumbered(labels, classes)
+        winners = ballot._winners(places, places.max() + 1, nearest_wins)
+        return np.asarray(table.take(starts + winners, mode="clip"))
+
+    def _renumbered(self, labels: NDArray[Any], classes: int) -> tuple["Ballot", Any, Any, Any]:
+        """Number each query's own classes from 0, so that a tally is no longer than its list.
+
+        Gives a ballot whose rows are the votes, their new labels, and a table of the old labels in
+        which each query has a start.
+        """
+        cells, places = np.unique(self.owners * classes + labels[self.rows], return_inverse=True)
+        starts = np.searchsorted(cells, np.arange(self.queries) * classes)
+        ballot = replace(self, rows=np.arange(len(self.rows)))
+        return ballot, places - starts[self.owners], cells % classes, starts
+
+    def _winners(self, labels: NDArray[Any], classes: int, nearest_wins: bool) -> NDArray[np.int64]:
         winners = np.zeros(self.queries, np.int64)
         for part in pieces(self.queries, TALLY_CELLS // classes):
             some = self._part(part)
@@ -71,7 +90,11 @@ class Ballot:
 
     def standings(self, labels: NDArray[Any], classes: int) -> NDArray[np.float64]:
         """The total of each vote's class just after that vote, as (k, queries)."""
-        weights, rows = self.by_rank()
+        ballot = self
+        if classes > MANY_CLASSES:
+            ballot, labels, *_ = self._renumbered(labels, classes)
+            classes = labels.max() + 1
+        weights, rows = ballot.by_rank()
         for part in pieces(self.queries, TALLY_CELLS // classes):
             tally = np.zeros((part.stop - part.start) * classes)
             places = labels[rows[:, part]] + np.arange(0, len(tally), classes)

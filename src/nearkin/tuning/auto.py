@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -29,6 +29,7 @@ from nearkin.tuning.splits import Splitter
 from nearkin.tuning.study import HeldOut, Study
 from nearkin.tuning.summary import Summary, summarise
 from nearkin.tuning.target import Target
+from nearkin.voting import Ballot
 
 Array = NDArray[Any]
 METRICS = ("euclidean", "manhattan", "chebyshev", "cosine")
@@ -157,14 +158,18 @@ class _Auto(TableEstimator):
         check_is_fitted(self)
         read, model = self._read(X), self._model
         model.index.n_jobs = check_n_jobs(self.n_jobs)
-        parts = pieces(len(read), BATCH_CELLS // max(model.settings.k, least, model.target.classes))
+        parts = pieces(len(read), BATCH_CELLS // max(model.settings.k, least))
         for part in parts or [slice(0)]:
             yield model.search(read.take(part) if parts[1:] else read, least)
 
+    def _votes(self, X: Any) -> Iterator[tuple[Ballot, Array]]:
+        for found in self._searches(X):
+            ballot = self._model.ballot(found)
+            yield ballot, self._model.target.outcome(ballot)
+
     def predict(self, X: Any) -> Array:
         """The vote or the weighted mean of each row's neighbours."""
-        ballots = (self._model.ballot(found) for found in self._searches(X))
-        return self._named(np.concatenate([self._model.target.outcome(each) for each in ballots]))
+        return self._named(np.concatenate([outcome for _, outcome in self._votes(X)]))
 
     def kneighbors(self, X: Any) -> Neighbours:
         """The distances and row numbers of each row's neighbours, nearest first."""
@@ -305,21 +310,20 @@ class AutoKNNClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
         The winner of a tie gets one more bit, so that `argmax` agrees with `predict`.
         """
         parts = []
-        for winners, shares in self._votes(X):
+        for ballot, winners in self._votes(X):
+            shares = self._model.target.shares(ballot)
             best = shares.max(axis=1)
             tied = np.flatnonzero((shares == best[:, None]).sum(axis=1) > 1)
             shares[tied, winners[tied]] = np.nextafter(best[tied], 1)
             parts.append(shares[:, np.argsort(self._named(np.arange(shares.shape[1])))])
         return np.concatenate(parts)
 
-    def _votes(self, X: Any) -> Iterator[tuple[Array, Array]]:
-        for found in self._searches(X):
-            ballot, target = self._model.ballot(found), self._model.target
-            yield target.outcome(ballot), target.shares(ballot)
-
     def _answers(self, X: Any, coverage: float) -> dict[str, Array]:
         """Each prediction and its share of the vote."""
-        parts = [(winners, shares.max(axis=1)) for winners, shares in self._votes(X)]
+        parts, labels = [], self._model.target.values
+        for ballot, winners in self._votes(X):
+            own = ballot.weights * (labels[ballot.rows] == winners[ballot.owners])
+            parts.append((winners, replace(ballot, weights=own).totals() / ballot.totals()))
         winners, shares = map(np.concatenate, zip(*parts, strict=True))
         return {"prediction": self._named(winners), "confidence": shares}
 

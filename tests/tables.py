@@ -6,19 +6,6 @@ import pandas as pd
 GENRES = ["Comedy", "Drama", "Horror", "Western"]
 WORDS = ["quiet", "bright", "small", "roomy", "old", "new"]
 WORDS += ["central", "remote", "garden", "cellar", "view", "noisy"]
-    "quiet",
-    "bright",
-    "small",
-    "roomy",
-    "old",
-    "new",
-    "central",
-    "remote",
-    "garden",
-    "cellar",
-    "view",
-    "noisy",
-]
 
 
 def homes(count=240, seed=0):

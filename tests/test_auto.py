@@ -215,6 +215,7 @@ def test_few_rows_a_class_of_one_and_a_constant_target_give_a_model(count):
     [
         (FRAME, ["a"] * 240, "only one class, 'a'"),
         (FRAME, BAND.mask(BAND.index == 7), "row 7 .* Leave such rows out"),
+        (FRAME, pd.cut(PRICE, 3), "not Interval. Convert"),
         (FRAME, BAND[:9], "240 rows but y has 9"),
         (FRAME[["home_id", "country"]], BAND, "No column can be used.*'country': constant"),
     ],
@@ -222,6 +223,19 @@ def test_few_rows_a_class_of_one_and_a_constant_target_give_a_model(count):
 def test_bad_input_says_what_to_do(rows, y, message):
     with pytest.raises(ValueError, match=message):
         AutoKNNClassifier().fit(rows, y)
+
+
+def test_odd_targets_and_cells(tmp_path):
+    rows = FRAME[:20].assign(size=pd.cut(FRAME.area, 3), month=FRAME.built.dt.to_period("M"))
+    for dtype in "boolean", "Int64", object:
+        model = AutoKNNClassifier().fit(rows, (PRICE[:20] > 110).astype(dtype))
+        assert model.classes_.dtype == (int if dtype == "Int64" else bool)
+    model.save(tmp_path / "model")
+    assert (nearkin.load(tmp_path / "model").predict(rows) == model.predict(rows)).all()
+    with pytest.raises(ValueError, match="dates or durations"):
+        AutoKNNRegressor().fit(FRAME, FRAME.built - FRAME.built[0])
+    with pytest.raises(ValueError, match="on both sides"):
+        AutoKNNRegressor(cv=ShuffleSplit(2)).fit(FRAME, PRICE, np.arange(240) % 5)
 
 
 def test_saved_and_pickled_models_answer_alike(classifier, regressor, tmp_path):

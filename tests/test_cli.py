@@ -145,6 +145,7 @@ def test_none_and_na_are_labels_and_codes_keep_their_zeros(run):
         ("predict a.csv --target y", "x,y\n1,\n2,?\n", "empty in every row"),
         ("predict a.csv --target y", "x,y\n1,a\n2,a\n", "only one class"),
         ("predict a.csv --target y", "x,y\n1,1.5\n2,2.5\n3,3\n4,lots\n", "line 5: y is 'lots'"),
+        ("predict a.csv --target y", "x,y\n5%,a\n35,b\n", "line 3: x is '35'"),
         ("predict a.csv --target y", "x;y\n987;a\n1.234;b\n", "line 3: x is '1.234'"),
         ("predict a.csv --target y", "x,y\n01/02/2024,a\n01/03/2024,b\n", "--dates"),
         ("predict a.csv --target y", bytes(range(256)) * 9, "is not CSV"),
@@ -208,6 +209,26 @@ def test_new_codes_stay_categories_and_new_labels_are_scored(run):
     ran = run("predict a.csv --target y --new b.csv", a=text, b="y,c\nA,01\nb,1\nc,1\n,1\n")
     assert [row["prediction"] for row in ran.rows] == list("abbb")
     assert "3 new rows that have a target: accuracy 66.7%" in ran.err
+
+
+def test_dashes_years_row_names_and_a_lone_query(run):
+    signs = "a,b,y\n-,-,-\n+,+,+\n"
+    ran = run("predict a.csv --target y --new b.csv", a=signs, b="a,b\n+,+\n-,-\n")
+    assert [row["prediction"] for row in ran.rows] == ["+", "-"]
+    ran = run("predict a.csv --target 2021", a="name,2020,2021\na,1,5.5\nb,9,7.5\nc,8,\n")
+    assert ran.rows[0]["prediction"] == "7.5"
+    assert (
+        answers(run("predict a.csv --target y", a='x\ty\n"1"\t1\ta\n"2"\t9\tb\n"3"\t8\t?\n'))[0][0]
+        == "b"
+    )
+    ran = run("search a.csv b.csv -k 1", a="id,x,y\n50,1,2\n1,4,6\n", b="1,2\n")
+    assert (ran.rows[0]["id"], ran.rows[0]["distance"]) == ("0", "0.0")
+
+
+def test_new_classes_are_scored_in_another_spelling(run):
+    files = {"a": "x,y\n1,1.5\n2,2.5\n", "b": "x;y\n1;1,5\n2;2,50\n3;NA\n"}
+    ran = run("predict a.csv --target y --task classification --new b.csv", **files)
+    assert "2 new rows that have a target: accuracy 100.0%" in ran.err
 
 
 def test_a_failure_half_way_leaves_the_old_output(run, monkeypatch):

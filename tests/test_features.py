@@ -93,6 +93,12 @@ def test_every_kind_is_recognised_and_ids_and_constants_are_left_out():
         ("l", [["a", "b"], ["b"], []] * 10, "list"),
         ("l", ["None", "NA", "null"] * 10, "category"),
         ("b", [True, False, None] * 10, "category"),
+        ("n", ["07", *map(str, range(10, 68, 2))], "number"),
+        ("n", ["missing"] * 8 + [f"{n}.5" for n in range(22)], "number"),
+        ("price_index", [n * n for n in range(30)], "number"),
+        ("month", [f"{2000 + n}-03" for n in range(30)], "date"),
+        ("vector", [[n / 7, 1.0] for n in range(30)], "ignore"),
+        ("struct", [{"a": n % 2} for n in range(30)], "category"),
         ("e", [None] * 30, "ignore"),
     ],
 )
@@ -125,6 +131,34 @@ def test_whole_numbers_are_the_same_category_as_integers_floats_or_text():
     encoder = TableEncoder({"x": "category"}).fit({"x": np.array([1, 2, 3])})
     for cells in np.array([1.0, 2, 3]), ["1", "2", "3"]:
         np.testing.assert_array_equal(encoder.transform({"x": cells}), np.eye(3))
+
+
+def test_other_programs_spellings_of_a_category_are_known():
+    for seen, asked in (
+        ([False, True], [0, 1]),
+        (["01", "02"], [1, 2]),
+        (["no", "yes"], ["FALSE", "TRUE"]),
+    ):
+        np.testing.assert_array_equal(
+            TableEncoder().fit({"x": seen}).transform({"x": asked}), encoded(*seen)
+        )
+
+
+def test_how_a_cell_is_read_does_not_depend_on_its_batch():
+    encoder = TableEncoder().fit({"d": ["1/03/2024", "27/03/2024"], "n": ["1,234", "2,000.5"]})
+    both = encoder.transform({"d": ["05/03/2024", "03/13/2024"], "n": ["2,500", "3"]})
+    assert (both[:1] == encoder.transform({"d": ["2024-03-05"], "n": [2500]})).all()
+    with pytest.raises(ValueError, match="Row 1, column 'n' is '1,5'"):
+        encoder.transform({"d": [None, None], "n": ["2,500", "1,5"]})
+    with pytest.raises(ValueError, match="day or the month first"):
+        TableEncoder().fit({"d": ["2024-03-01", "2024-03-27"]}).transform({"d": ["05/03/2024"]})
+    assert spelling.seconds("25/11/63", True) < 0 < spelling.seconds("25/11/39", True)
+
+
+def test_numbers_as_column_names_are_names():
+    frame = pd.DataFrame([[1, 5], [2, 3], [9, 4]])
+    encoder = TableEncoder().fit(frame)
+    np.testing.assert_array_equal(encoder.transform(frame[[1, 0]]), encoder.transform(frame))
 
 
 def test_50000_categories_take_few_columns_and_stay_apart():
@@ -180,7 +214,8 @@ def test_bad_new_rows_are_named(new, message):
         ("12,34,567", ".", 1234567),
         ("(1,000)", ".", -1000),
         ("−$3.5", ".", -3.5),
-        ("12 %", ".", 12),
+        ("12 %", ".", 0.12),
+        ("1:30 pm", ".", 48600),
         ("1,5", ".", None),
         ("1.5", ",", None),
         ("1_5", ".", None),

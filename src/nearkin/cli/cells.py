@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.checks import LARGEST_VALUE
 from nearkin.cli import console
 from nearkin.cli.sheets import Sheet
 from nearkin.features import spelling
 from nearkin.features.frames import Column, Table, read_column
-from nearkin.features.kinds import ID_NAME, Reader, by_content
+from nearkin.features.kinds import ID_NAME, PLACEHOLDERS, Reader, by_content, check_sizes
 
 LOOKED_AT = 1000  # rows that show a file's decimal mark and order of dates
 
@@ -68,18 +67,16 @@ class Cells:
         """Numbers, or dates in seconds; and the rows whose cell is neither that nor a gap."""
         cells, values = sheet.columns[name], None
         if name not in self._settled:
-            self._settled[name] = self._settle(sheet, read_column(name, cells), kind)
+            column = read_column(name, cells)
+            self._settled[name] = self._settle(sheet, column, kind)
+            _check_percentages(sheet, column, self._settled[name])
         reader, strays = self._settled[name], np.empty(0, np.intp)
         if type(cells) is tuple and (reader.kind, reader.decimal) == ("number", "."):
             with contextlib.suppress(ValueError, TypeError):  # most columns need nothing more
                 values = np.array(cells, np.float64)
         if values is None:
             values, strays = reader.quantities(read_column(name, cells))
-        for row in np.flatnonzero(abs(values) > LARGEST_VALUE)[:1]:
-            raise ValueError(
-                f"{sheet.place(row)}: {name} is {values[row]}, but numbers must be finite and "
-                f"within ±{LARGEST_VALUE:g}. Correct it, or leave it empty."
-            )
+        check_sizes(values, lambda row: f"{sheet.place(row)}: {name}")
         return values, strays
 
     def _settle(self, sheet: Sheet, column: Column, kind: str) -> Reader:
@@ -113,7 +110,8 @@ class Cells:
             return
         cell = sheet.columns[name][int(strays[0])]
         what = f"{sheet.place(strays[0])}: {name} is {cell!r:.60}, which is not a {kind}."
-        if len(strays) > max(1, len(sheet) / 2):
+        words = {sheet.columns[name][row] for row in strays[:100].tolist()}
+        if len(strays) > len(sheet) / 2 and len(words) > PLACEHOLDERS:
             raise ValueError(f"{what} Most of the column is not.")
         if name not in self._told:
             self._told.add(name)
@@ -140,3 +138,16 @@ class Cells:
     def table(self, sheet: Sheet, readers: Mapping[str, Reader]) -> Table:
         """The columns that these readers need, given by their names in the sheet."""
         return Table.of(self.column(sheet, name, reader) for name, reader in readers.items())
+
+
+def _check_percentages(sheet: Sheet, column: Column, reader: Reader) -> None:
+    """35% is 0.35, as in a workbook; but then a plain 35 beside it is probably not 35."""
+    if column.codes is None or not any("%" in cell for cell in column.values if type(cell) is str):
+        return
+    is_plain = np.array(["%" not in str(cell) for cell in column.values])[column.codes]
+    is_large = abs(reader.quantities(column)[0]) > 1
+    for row in np.flatnonzero(is_plain & is_large)[:1]:
+        raise ValueError(
+            f"{sheet.place(row)}: {column.name} is {column.cells()[row]!r}, but other cells have "
+            "a % sign, which divides by 100. Give it to all of them or to none."
+        )

@@ -14,7 +14,7 @@ from nearkin.features import spelling
 Row = tuple[int, Sequence[Any]]  # a line number and its cells
 SEPARATORS = "\t;,|"  # the rarer in ordinary text, the earlier
 LOOKED_AT = 200  # rows
-_RULE = re.compile(r"[-=_\s]*|```\w*\s*")
+_RULE = re.compile(r"\s*([-=_]{3,}|```\w*)\s*")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt", re.IGNORECASE)
 
 
@@ -47,7 +47,10 @@ def split_lines(lines: Iterable[str], separator: str, **dialect: Any) -> Iterato
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
-        raise ValueError(f"line {line} cannot be read: {error}. Check its quotes.") from None
+        raise ValueError(
+            f"line {line} cannot be read: {error}. "
+            "A cell that starts with a quote must end with one, and double those inside it."
+        ) from None
 
 
 def choose_separator(lines: list[str], wanted: Collection[str]) -> str:
@@ -80,14 +83,16 @@ class Layout:
     has_units: bool  # a row of words between the header and columns of numbers
 
 
-def find_layout(rows: list[Row], wanted: Collection[str], has_header: bool | None) -> Layout:
+def find_layout(
+    rows: list[Row], wanted: Collection[str], has_header: bool | None, may_name_rows: bool
+) -> Layout:
     """The header is the row that holds a wanted name, or else words above columns of numbers."""
     cells = [row for _, row in rows]
     filled = [sum(not is_blank(cell) for cell in row) for row in cells]
     usual = sorted(filled)[len(filled) // 2]
     full = [at for at, count in enumerate(filled) if 2 * count > usual]
     numeric = _numeric_columns(cells[full[0] + 1 :])
-    names = {folded(name) for name in wanted if not name.isdecimal()}
+    names = {folded(name) for name in wanted if not name.isdecimal() or int(name) > max(filled)}
 
     def is_wordy(row: Sequence[Any]) -> bool:
         own = [row[at] for at in numeric if at < len(row) and not spelling.is_gap(row[at])]
@@ -105,6 +110,8 @@ def find_layout(rows: list[Row], wanted: Collection[str], has_header: bool | Non
         top = next((at for at in range(top) if filled[at] > 1 and not is_wordy(cells[at])), top)
         return Layout(None, length, top, top, False)
     header, below = cells[top], cells[top + 1 :]
+    if may_name_rows and below and {_extent(row) for row in below} == {len(header) + 1}:
+        header = ["", *header]  # as R writes a table
     width = max(_extent(header), *(min(len(header), _extent(row)) for row in [header, *below]))
     has_units = len(below) > 3 and len(numeric) > 1 and _holds_units(below[0], numeric)
     return Layout(header[:width], width, top + 1 + has_units, top, has_units)
@@ -127,14 +134,21 @@ def _numeric_columns(rows: list[Sequence[Any]]) -> list[int]:
 
 def _holds_units(row: Sequence[Any], numeric: list[int]) -> bool:
     own = [row[at] for at in numeric if at < len(row) and not spelling.is_gap(row[at])]
-    return len(own) > 1 and not any(map(_is_figure, own))
+    marks = {str(cell).strip() for cell in row}
+    return (len(own) > 1 and not any(map(_is_figure, own))) or marks == {"", "-"}
 
 
 def _stands_out(rows: list[Sequence[Any]], numeric: list[int]) -> bool:
     """Whether a first row with no words above numbers is a header all the same."""
     first = [folded(cell) for cell in rows[0]]
-    if len(first) > 2 and first == [str(at) for at in range(len(first))]:
-        return True  # pandas' own names
+    if len(rows) == 1:
+        return not any(map(_is_figure, rows[0]))
+    numbers = [int(name) for name in first if name.isdecimal() and len(name) < 5]
+    is_run = len(numbers) >= max(3, len(numeric)) and numbers == [
+        *range(numbers[0], numbers[-1] + 1)
+    ]
+    if is_run and (1800 < numbers[0] < 2200 or numbers == [*range(len(first))]):
+        return True  # years, or pandas' own names
     verdicts = []
     for at, name in enumerate(first):
         below = [folded(row[at]) for row in rows[1:] if at < len(row)]

@@ -94,8 +94,9 @@ def _targets(
                 "not a number. Correct it, leave it empty, or give --task classification."
             )
         is_known = values == values
-        has_none = any(str(cell).strip().casefold() == "none" for cell in column.values if cell)
-        if not classifies or (are_whole and not len(strays) and not has_none):
+        texts = [cell.strip().casefold() for cell in column.values if isinstance(cell, str)]
+        are_names = len(strays) or "none" in texts or any(map(spelling.is_padded, texts))
+        if not classifies or (are_whole and not are_names):
             numbers = np.nan_to_num(values).astype(np.int64) if classifies else values
             return Column(name, numbers), _any_known(sheet, name, is_known), classifies
     if column.values.dtype == bool:
@@ -126,7 +127,8 @@ def matched_readers(model: Model, source: Source) -> dict[str, Reader]:
         }
     used = {reader.name: reader for reader in readers if reader.kind != "ignore"}
     found = {name: source.match(name) for name in used}
-    if not source.has_header and (None in found.values() or len(source.names) != len(readers) + 1):
+    is_numbered = None not in found.values() and len(source.names) == len(readers) + 1
+    if not source.has_header and not is_numbered:  # like the table that the model came from
         raise ValueError(
             f"{source.label} has no header, so it needs the model's {len(readers)} columns in "
             f"order, but it has {len(source.names)}."

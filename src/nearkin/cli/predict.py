@@ -16,7 +16,9 @@ from nearkin.cli.learning import Lesson, Model, learn, matched_readers, report
 from nearkin.cli.output import as_json, check_destination, open_results
 from nearkin.cli.sheets import Sheet, Source, open_table
 from nearkin.features import spelling
-from nearkin.features.frames import Table, plain_objects, read_column
+from nearkin.features.aspects import Category
+from nearkin.features.frames import Column, Table, plain_objects, read_column
+from nearkin.features.kinds import Reader
 from nearkin.tuning import AutoKNNClassifier
 from nearkin.tuning.summary import figure
 
@@ -92,45 +94,45 @@ def _model(options: Namespace) -> tuple[Model, Lesson | None]:
     return model, None
 
 
+def _labels(values: NDArray[Any]) -> Column:
+    return Reader("", "category").read(read_column("", values))
+
+
 class _Tally:
     """Scores the new rows that come with their true target."""
 
     def __init__(self, model: Model, source: Source) -> None:
         is_featured = not source.has_header and len(source.names) == model.n_features_in_
         self._name = None if is_featured else source.match(model.summary().target)
-        self._labels = model.classes_ if isinstance(model, AutoKNNClassifier) else None
+        self._classes = None  # matches other spellings of a class
+        if isinstance(model, AutoKNNClassifier):
+            self._classes = Category.fit(_labels(model.classes_))
         self._origin, self._sums = 0.0, np.zeros(5)
 
     def add(self, sheet: Sheet, cells: Cells, predictions: NDArray[Any]) -> None:
         if self._name is None:
             return
-        if self._labels is not None and self._labels.dtype.kind not in "iuf":
-            truth, said = (
-                np.array(
-                    [
-                        label.casefold()
-                        for label in cells.labels(read_column(self._name, own)).cells()
-                    ],
-                    object,
-                )
-                for own in (sheet.columns[self._name], predictions)
-            )
-            self._sums[:2] += (truth != "").sum(), (truth == said).sum()
+        if self._classes is not None:
+            column = cells.labels(read_column(self._name, sheet.columns[self._name]))
+            truth = self._classes.codes(column)
+            is_gap = np.array(list(map(spelling.is_gap, column.values)), bool)[column.codes]
+            said = self._classes.codes(_labels(predictions))
+            is_known = ~is_gap | (truth < len(self._classes.labels))
+            self._sums[:2] += is_known.sum(), (truth == said).sum()
             return
         truth = cells.numbers(sheet, self._name)
         truth, predictions = truth[truth == truth], predictions[truth == truth]
         if len(truth) and not self._sums[0]:
             self._origin = truth[0]  # keeps the sum of squares precise
         errors, offsets = truth - predictions, truth - self._origin
-        first = (errors == 0) if self._labels is not None else abs(errors)
-        self._sums += [len(truth), *map(np.sum, (first, errors**2, offsets, offsets**2))]
+        self._sums += [len(truth), *map(np.sum, (abs(errors), errors**2, offsets, offsets**2))]
 
     def result(self) -> dict[str, Any] | None:
         count, first, squares, total, spread = self._sums.tolist()
         if not count:
             return None
         opening = f"\nOn the {count:,.0f} new rows that have a target:"
-        if self._labels is not None:
+        if self._classes is not None:
             console.say(f"{opening} accuracy {first / count:.1%}")
             return {"rows": int(count), "accuracy": first / count}
         spread -= total**2 / count

@@ -15,6 +15,7 @@ from nearkin.cli.cells import Cells
 from nearkin.cli.output import check_destination, open_results
 from nearkin.cli.sheets import Array, Sheet, Source, open_table
 from nearkin.features.frames import no_such, read_column
+from nearkin.features.kinds import ID_NAME
 from nearkin.index import Index
 from nearkin.results import BATCH_CELLS
 
@@ -76,11 +77,13 @@ def _index(options: Namespace) -> tuple[Index, list[str] | None, NDArray[Any] | 
     cells, unwanted = Cells(sheet, options), {id_name, *source.find_all(options.ignore)}
     columns = {name: read_column(name, sheet.columns[name]) for name in source.names}
     names = [name for name in columns if name not in unwanted]
-    others = [name for name in names if cells.kind(columns[name]) != "number"]
+    others = [
+        name for name in names if cells.kind(columns[name]) != "number" or ID_NAME.search(name)
+    ]
     if len(others) == len(names):
         raise ValueError(f"{source.label} has no column of numbers. Try `nearkin similar`.")
     if others:
-        console.note(f"Only numbers are compared, so these are left out: {', '.join(others)}.")
+        console.note(f"Left out, as ids or not numbers: {', '.join(others)}.")
     names = [name for name in names if name not in others]
     index = Index(_numbers(sheet, names, cells, options), metric)
     return index, names, columns[id_name].cells() if id_name else None

@@ -100,7 +100,9 @@ class Source(ABC):
         if name.isdecimal() or not self.has_header:
             raise ValueError(
                 f"{self.label} has no column {name!r}. Its columns are numbered from 1 to "
-                f"{len(self.names)}{'.' if self.has_header else ', and have no names.'}"
+                f"{len(self.names)}."
+                + " If they have names, give --header."
+                * (not self.has_header)
             )
         raise ValueError(f"{self.label}: {no_such('column', name, self.names)}")
 
@@ -122,7 +124,7 @@ class _Rows(Source):
         head = list(itertools.islice(rows, layout.LOOKED_AT))
         if not head:
             raise ValueError(f"{label} is empty.")
-        found = layout.find_layout(head, wanted, options.header)
+        found = layout.find_layout(head, wanted, options.header, self.separator in (" ", "\t"))
         super().__init__(label, found.header, found.width)
         self._rows = itertools.chain(head[found.start :], rows)
         if found.titles:

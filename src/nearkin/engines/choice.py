@@ -38,7 +38,7 @@ TIGHT, STRUCTURED = 0.03, 0.12
 
 @contextlib.contextmanager
 def one_job() -> Iterator[None]:
-    """For a process that ends after this block, and so cannot spread the cost of loading kernels."""
+    """For a process that ends after this block, and cannot spread the cost of loading kernels."""
     global SMALL_ROWS, SMALL_CELLS, SMALL_PAIRS, PATIENCE
     usual = SMALL_ROWS, SMALL_CELLS, SMALL_PAIRS, PATIENCE
     SMALL_ROWS, SMALL_CELLS, SMALL_PAIRS, PATIENCE = (

@@ -6,6 +6,7 @@ learned.
 """
 
 import functools
+import itertools
 from collections import Counter
 from dataclasses import dataclass, fields
 from typing import Any, Self
@@ -14,12 +15,13 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
+from nearkin.features import spelling
 from nearkin.features.frames import Column, Table
 
 Array = NDArray[Any]
 OUTLYING = 5.0  # robust deviations from the median, beyond which a column's tails are compressed
 FARTHEST = 8.0  # standard deviations; a query beyond would otherwise be compared by one column
-KNOTS = 24
+KNOTS, ALL_KNOTS = 24, 3072  # for a column, and for a table: a wide one gets plainer functions
 ONE_HOT, SKETCH = 32, 16  # up to so many categories get an axis each; more share so many axes
 WORD_AXES, MOST_WORDS = 32, 20_000
 DAY = 86_400
@@ -51,7 +53,13 @@ class Aspect:
         """The coordinates, without the last bits."""
         return _rounded(self.coordinates(read[self.column])).astype(np.float32)
 
-    def basis(self, column: Column) -> Any:
+    @property
+    def size(self) -> int:
+        """The number of items in the basis."""
+        raise NotImplementedError
+
+    def entries(self, column: Column) -> tuple[Array, Array]:
+        """Each row's items in the basis and their values, equally many for all rows."""
         raise NotImplementedError
 
     def state(self) -> dict[str, Any]:
@@ -69,18 +77,15 @@ def _rounded(values: Array) -> Array:
     return np.rint(values * 2.0**20) * 2.0**-20
 
 
-def _hats(values: Array, knots: Array) -> Any:
+def _hats(values: Array, knots: Array) -> tuple[Array, Array]:
     """Each value shared between the knots on either side of it. One more item is for gaps."""
     places = np.interp(values, knots, np.arange(len(knots)))
     places[np.isnan(values)] = len(knots)
-    lower = np.minimum(places, len(knots) - 1).astype(np.int32)
-    shares = np.column_stack([lower + 1 - places, places - lower]).astype(np.float32)
-    items, starts = (
-        np.column_stack([lower, lower + 1]),
-        np.arange(0, shares.size + 1, 2, dtype="i4"),
-    )
-    shape = len(values), len(knots) + 1
-    return scipy.sparse.csr_array((shares.ravel(), items.ravel(), starts), shape)
+    items, shares = np.empty((2, len(values)), np.int32), np.empty((2, len(values)), np.float32)
+    items[0] = np.minimum(places, len(knots) - 1)
+    items[1], shares[1] = items[0] + 1, places - items[0]
+    shares[0] = 1 - shares[1]
+    return items, shares
 
 
 def _quantiles(ordered: Array, shares: Any) -> Array:
@@ -88,8 +93,8 @@ def _quantiles(ordered: Array, shares: Any) -> Array:
     return np.asarray(np.interp(places, np.arange(len(ordered)), ordered))
 
 
-def _knots(ordered: Array) -> Array:
-    return np.unique(_rounded(ordered[np.linspace(0, len(ordered) - 1, KNOTS).astype(int)]))
+def _knots(ordered: Array, most: int) -> Array:
+    return np.unique(_rounded(ordered[np.arange(most) * (len(ordered) - 1) // (most - 1)]))
 
 
 @dataclass(frozen=True)
@@ -105,19 +110,20 @@ class Amount(Aspect):
     knots: Array
 
     @classmethod
-    def fit(cls, column: Column) -> Self:
+    def fit(cls, column: Column, most_knots: int) -> Self:
         known = np.sort(column.values[column.values == column.values])
         has_gaps, known = len(known) < len(column), known if len(known) else np.zeros(1)
         low, median, high = _quantiles(known, [0.1, 0.5, 0.9]).tolist()
         spread = (high - low) / 2.563  # a normal distribution's standard deviation
         if not spread:
             spread = float(np.median(abs(known[known != median] - median))) if np.ptp(known) else 1
+        spread = max(spread, 1e-150)  # so that no quotient overflows
         is_compressed = max(known[-1] - median, median - known[0]) > OUTLYING * spread
         values = _compressed(known, median, spread, bool(is_compressed))
         mean = float(values.mean())
         # A column that is nearly always the same has a tiny deviation, and huge exceptions.
         deviation = max(float(values.std()), float(abs(values - mean).max()) / OUTLYING) or 1.0
-        knots = _knots((values - mean) / deviation)
+        knots = _knots((values - mean) / deviation, most_knots)
         return cls(
             column.name, median, spread, bool(is_compressed), mean, deviation, has_gaps, knots
         )
@@ -136,14 +142,20 @@ class Amount(Aspect):
 
     def _standardised(self, values: Array) -> Array:
         values = _compressed(values, self.median, self.spread, self.is_compressed)
-        return np.clip((values - self.mean) / self.deviation, -FARTHEST, FARTHEST)
+        return np.asarray(
+            np.maximum(np.minimum((values - self.mean) / self.deviation, FARTHEST), -FARTHEST)
+        )
 
     def coordinates(self, column: Column) -> Array:
         gaps = np.isnan(column.values)
         values = self._standardised(np.where(gaps, self.median, column.values))
         return np.column_stack([values, gaps]) if self.has_gaps else values[:, None]
 
-    def basis(self, column: Column) -> Any:
+    @property
+    def size(self) -> int:
+        return len(self.knots) + 1
+
+    def entries(self, column: Column) -> tuple[Array, Array]:
         values = column.values
         values = values if self.has_gaps else np.where(values == values, values, self.median)
         return _hats(_rounded(self._standardised(values)), self.knots)
@@ -151,8 +163,7 @@ class Amount(Aspect):
 
 def _compressed(values: Array, median: float, spread: float, is_compressed: bool) -> Array:
     """Twice logarithmic far from the median, so that even a misplaced exponent ends up near."""
-    with np.errstate(over="ignore"):
-        values = np.clip((values - median) / spread, -1e300, 1e300)
+    values = (values - median) / spread
     return 2 * np.arcsinh(np.arcsinh(values) / 2) if is_compressed else values
 
 
@@ -170,7 +181,7 @@ class Cycle(Aspect):
         for name, period in CYCLES.items():
             phases = np.sort(known % period / period)
             if len(known) and np.ptp(known) >= 2 * period and np.ptp(phases) > 0.05:
-                cycles.append(cls(column.name, name, period, _knots(phases)))
+                cycles.append(cls(column.name, name, period, _knots(phases, KNOTS)))
         return cycles
 
     @property
@@ -186,7 +197,11 @@ class Cycle(Aspect):
         # Up to three cycles share a date with its trend, so each gets half of the usual size.
         return np.asarray(np.nan_to_num(np.column_stack([np.cos(angles), np.sin(angles)]) / 2))
 
-    def basis(self, column: Column) -> Any:
+    @property
+    def size(self) -> int:
+        return len(self.knots) + 1
+
+    def entries(self, column: Column) -> tuple[Array, Array]:
         return _hats(column.values % self.period / self.period, self.knots)
 
 
@@ -215,8 +230,11 @@ class Category(Aspect):
 
     @functools.cached_property
     def _places(self) -> dict[str, int]:
-        exact = {label: at for at, label in enumerate(self.labels)}
-        return {label.casefold(): at for label, at in reversed(exact.items())} | exact
+        return {label: at for at, label in enumerate(self.labels)}
+
+    @functools.cached_property
+    def _loose_places(self) -> dict[Any, int]:
+        return {spelling.loose(label): at for label, at in reversed(self._places.items())}
 
     @functools.cached_property
     def _points(self) -> Array:
@@ -229,18 +247,23 @@ class Category(Aspect):
             points /= np.sqrt((points * points).sum(axis=1, keepdims=True))
         return np.vstack([points, np.zeros(self.width)])
 
-    def _codes(self, column: Column) -> Array:
-        (labels, codes), find, unseen = column.coded(), self._places.get, len(self.labels)
-        found = [find(label, find(label.casefold(), unseen)) for label in labels]
+    def codes(self, column: Column) -> Array:
+        """Each row's place among `labels`, in any spelling; their number for an unseen one."""
+        (labels, codes), unseen = column.coded(), len(self.labels)
+        found = list(map(self._places.get, labels))
+        for at in (at for at, place in enumerate(found) if place is None):
+            found[at] = self._loose_places.get(spelling.loose(labels[at]), unseen)
         return np.array(found, np.int32)[codes]
 
     def coordinates(self, column: Column) -> Array:
-        return self._points.take(self._codes(column), axis=0)
+        return self._points.take(self.codes(column), axis=0)
 
-    def basis(self, column: Column) -> Any:
-        count = len(column)
-        cells = np.ones(count, np.float32), self._codes(column), np.arange(count + 1, dtype="i4")
-        return scipy.sparse.csr_array(cells, (count, len(self.labels) + 1))
+    @property
+    def size(self) -> int:
+        return len(self.labels) + 1
+
+    def entries(self, column: Column) -> tuple[Array, Array]:
+        return self.codes(column)[None], np.ones((1, len(column)), np.float32)
 
 
 @dataclass(frozen=True)
@@ -274,7 +297,11 @@ class Words(Aspect):
 
     @property
     def width(self) -> int:
-        return max(1, len(self.words)) if self.axes is None else self.axes.shape[1]
+        return self.size if self.axes is None else self.axes.shape[1]
+
+    @property
+    def size(self) -> int:
+        return max(1, len(self.words))
 
     @property
     def description(self) -> str:
@@ -290,7 +317,7 @@ class Words(Aspect):
         items = np.array([item for row in known for item in row], np.int32)
         values = self.rarities[items]
         values = (values / np.sqrt(np.bincount(owners, values * values))[owners]).astype("f4")
-        shape = len(known), max(1, len(self.words))
+        shape = len(known), self.size
         return scipy.sparse.csr_array((values, (owners.astype(np.int32), items)), shape)
 
     def coordinates(self, column: Column) -> Array:
@@ -303,6 +330,7 @@ class Words(Aspect):
         return np.asarray(points / lengths)[codes]
 
     def basis(self, column: Column) -> Any:
+        """In place of `entries`, since rows have different numbers of words."""
         cells, codes = column.coded()
         return self._weighted(cells)[codes]
 
@@ -315,15 +343,26 @@ def scrambled(numbers: Array) -> NDArray[np.uint64]:
     return np.asarray(bits ^ bits >> np.uint64(31))
 
 
-def fit_aspects(kind: str, column: Column) -> list[Aspect]:
-    """The aspects of a column of this kind."""
-    if kind == "date":
-        return [Amount.fit(column), *Cycle.fit_all(column)]
-    return [Amount.fit(column) if kind == "number" else _BY_KIND[kind].fit(column)]
+def fit_aspects(kind: str, column: Column, columns: int) -> list[Aspect]:
+    """The aspects of a column of this kind, in a table of so many."""
+    if kind not in ("number", "date"):
+        return [Category.fit(column) if kind == "category" else Words.fit(column)]
+    amount = Amount.fit(column, min(KNOTS, max(3, ALL_KNOTS // columns)))
+    return [amount, *Cycle.fit_all(column)] if kind == "date" else [amount]
 
 
-_BY_KIND: dict[str, type[Category] | type[Words]] = {
-    "category": Category,
-    "list": Words,
-    "text": Words,
-}
+def side_by_side(aspects: list[Aspect], read: Table) -> Any:
+    """These aspects' bases, as one sparse matrix."""
+    blocks = []
+    for are_words, group in itertools.groupby(aspects, lambda each: isinstance(each, Words)):
+        own: list[Any] = list(group)
+        if are_words:
+            blocks += [aspect.basis(read[aspect.column]) for aspect in own]
+            continue
+        items, values = zip(*(aspect.entries(read[aspect.column]) for aspect in own), strict=True)
+        *starts, size = np.cumsum([0, *(aspect.size for aspect in own)]).tolist()
+        places = np.concatenate([part + start for part, start in zip(items, starts, strict=True)])
+        ends = np.arange(len(read) + 1, dtype=np.int32) * len(places)
+        cells = np.concatenate(values).T.ravel(), places.T.ravel(), ends
+        blocks.append(scipy.sparse.csr_array(cells, (len(read), size)))
+    return scipy.sparse.hstack(blocks, "csr") if blocks[1:] else blocks[0]

@@ -1,5 +1,6 @@
 """`TableEncoder`: a raw table in, coordinates for a neighbour search out."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, Self
@@ -64,14 +65,16 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
         return {reader.name: reader.note for reader in self._readers if reader.kind == "ignore"}
 
     def _read(self, X: Any) -> Table:
-        return read_columns(self._readers, read_table(X), type(self).__name__)
+        return read_columns(
+            self._readers, hasattr(self, "feature_names_in_"), read_table(X), type(self).__name__
+        )
 
     def _fit_aspects(self, read: Table) -> list[Aspect]:
         kinds = self.kinds_
         return [
             aspect
             for name, column in read.columns.items()
-            for aspect in fit_aspects(kinds[name], column)
+            for aspect in fit_aspects(kinds[name], column, len(read.columns))
         ]
 
     def _state(self) -> dict[str, Any]:
@@ -150,12 +153,12 @@ class TableEncoder(TransformerMixin, TableEstimator):  # type: ignore[misc]
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """A name for each coordinate: its column's, numbered where that has several."""
         check_is_fitted(self)
-        names = np.array(self.columns_, object)
-        for name in self.kinds_:
-            own = np.flatnonzero(names == name)
-            if len(own) > 1:
-                names[own] = [f"{name}[{at}]" for at in range(len(own))]
-        return names
+        names = [
+            f"{name}[{at}]" if count > 1 else name
+            for name, count in Counter(self.columns_).items()
+            for at in range(count)
+        ]
+        return np.array(names, object)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_aspects")

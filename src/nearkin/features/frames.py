@@ -1,10 +1,12 @@
 """Any frame or array, as named columns that hold the user's own cells."""
 
 import contextlib
+import datetime
 import difflib
 import importlib.util
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -12,6 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.checks import is_missing, is_sparse
+
+_PLAIN = str, int, float, np.generic, Decimal, datetime.date, datetime.time, datetime.timedelta
 
 
 @dataclass(frozen=True)
@@ -24,15 +28,15 @@ class Column:
 
     @classmethod
     def of_objects(cls, name: str, cells: Sequence[Any]) -> Self:
-        """A missing cell becomes None, and a list a tuple."""
+        """A missing cell becomes None, a list a tuple, and any rarer object its text."""
         try:
             places = dict.fromkeys(cells, 0)
         except TypeError:
-            cells = [_hashable(cell, name, row) for row, cell in enumerate(cells)]
+            cells = list(map(_hashable, cells))
             places = dict.fromkeys(cells, 0)
         distinct: dict[Any, int] = {}
         for cell in places:
-            plain = cell if type(cell) is str else None if is_missing(cell) else cell
+            plain = cell if type(cell) is str else None if is_missing(cell) else _hashable(cell)
             places[cell] = distinct.setdefault(plain, len(distinct))
         codes = np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
         return cls(name, np.fromiter(distinct, object, len(distinct)), codes)
@@ -143,12 +147,7 @@ def read_table(X: Any) -> Table:
     frame = nw.from_native(X, pass_through=True)
     frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
     if isinstance(frame, nw.DataFrame):
-        is_named = frame.columns != list(range(frame.shape[1])) or not frame.columns  # type: ignore[comparison-overlap]
-        columns = (
-            _from_series(str(series.name) if is_named else f"x{series.name}", series)
-            for series in frame.iter_columns()
-        )
-        return Table.of(columns, is_named)
+        return Table.of(_from_series(str(series.name), series) for series in frame.iter_columns())
     array = np.array(X, object) if isinstance(X, list | tuple) else np.asanyarray(X)
     if array.ndim != 2:
         raise ValueError(
@@ -230,14 +229,8 @@ def _plain(cell: Any, as_text: bool, as_float: bool) -> Any:
     return list(cell) if isinstance(cell, tuple) else cell
 
 
-def _hashable(cell: Any, name: str, row: int) -> Any:
-    if isinstance(cell, list | np.ndarray | set):
-        cell = tuple(sorted(cell, key=str) if isinstance(cell, set) else cell)
-    try:
-        hash(cell)
-    except TypeError:
-        raise TypeError(
-            f"Row {row}, column {name!r} is {cell!r:.60}. A cell must be a string, a number, a "
-            "date or a flat list."
-        ) from None
-    return cell
+def _hashable(cell: Any) -> Any:
+    """A cell as a value that can also be saved."""
+    if isinstance(cell, list | tuple | np.ndarray | set):
+        return tuple(map(_hashable, sorted(cell, key=str) if isinstance(cell, set) else cell))
+    return cell if isinstance(cell, _PLAIN) else None if is_missing(cell) else str(cell)

@@ -19,8 +19,9 @@ from nearkin.features.frames import Column, Table, no_such
 KINDS = ("number", "category", "date", "list", "text", "ignore")
 READABLE = 0.9  # the share of filled cells that makes a column one of numbers or of dates
 LOOKED_AT = 2000  # distinct values that decide a column's kind
+PLACEHOLDERS, VARIED = 2, 10  # so few distinct words are gaps among so many distinct numbers
 ID_NAME = re.compile(
-    r"(?i:(^|[^a-z])(id|uuid|guid|index|idx|key|rownames?)$|^(id[^a-z]|unnamed: 0$))|[a-z]I[dD]$"
+    r"(?i:(^|[^a-z])(id|uuid|guid)$|^(id[^a-z]|(index|idx|key|rownames?|unnamed: 0)$))|[a-z]I[dD]$"
 )
 WORD = re.compile(r"[^\W_]+")
 
@@ -54,7 +55,11 @@ class Reader:
         return np.array(read, np.float64)[codes], np.flatnonzero(is_stray[codes])
 
     def _checked_quantities(self, column: Column) -> NDArray[np.float64]:
-        fitted = self if column.codes is None else self.fitted_to(column.values)
+        fitted = self
+        if self.kind == "date" and self.day_first is None and column.codes is not None:
+            fitted = self.fitted_to(column.values)  # the training rows did not show the order
+            if doubt := _doubt(fitted, column):
+                raise ValueError(f"Column {self.name!r}: {doubt}. Write dates as year-month-day.")
         values, strays = fitted.quantities(column)
         for row, cell in zip(strays, column.take(strays).cells(), strict=True):
             if spelling.label(cell) not in self.strays:
@@ -62,11 +67,7 @@ class Reader:
                     f"Row {row}, column {self.name!r} is {cell!r}, which is not a {self.kind}. "
                     "Correct it, or leave it empty."
                 )
-        for row in np.flatnonzero(abs(values) > LARGEST_VALUE)[:1]:
-            raise ValueError(
-                f"Row {row}, column {self.name!r} is {values[row]}; numbers must be finite and "
-                f"within ±{LARGEST_VALUE:g}. Correct it, or leave it empty."
-            )
+        check_sizes(values, lambda row: f"Row {row}, column {self.name!r}")
         return values
 
     def fitted_to(self, cells: NDArray[Any]) -> "Reader":
@@ -85,6 +86,14 @@ class Reader:
     def _items(self, cell: Any) -> tuple[str, ...]:
         items = cell if isinstance(cell, tuple) else spelling.label(cell).split(self.separator)
         return tuple(sorted({spelling.label(item).casefold() for item in items} - {""}))
+
+
+def check_sizes(values: NDArray[np.float64], place: Callable[[int], str]) -> None:
+    for row in np.flatnonzero(abs(values) > LARGEST_VALUE)[:1].tolist():
+        raise ValueError(
+            f"{place(row)} is {values[row]}, but numbers must be finite and within "
+            f"±{LARGEST_VALUE:g}. Correct it, or leave it empty."
+        )
 
 
 def _words(cell: Any) -> tuple[str, ...]:
@@ -129,16 +138,15 @@ def _told(column: Column, kind: str) -> Reader:
         return reader
     if kind == "list":
         return replace(reader, separator=_separator(column.values, 0) or "|")
-    reader = reader.fitted_to(column.values)
-    if kind == "date" and (doubt := _doubt(reader, column)):
-        raise ValueError(f"Column {column.name!r}: {doubt}. Write dates as year-month-day.")
-    return reader
+    return reader.fitted_to(column.values)
 
 
 def _inferred(column: Column, has_company: bool) -> Reader:
     reader = by_content(column)
     if reader.kind in ("number", "date") and column.codes is not None:
         reader = _with_strays(reader, column)
+    if reader.kind == "ignore":
+        return reader
     read = reader.read(column)
     if read.codes is None:
         filled = read.values[read.values == read.values]
@@ -177,7 +185,8 @@ def by_content(column: Column, decimal: str = ".", day_first: bool | None = None
     category = Reader(column.name, "category")
     if all(isinstance(cell, bool | np.bool_) for cell in cells):  # or there are none
         return category
-    for kind in ("date",) if any(map(spelling.is_padded, cells)) else ("number", "date"):
+    are_codes = sum(map(spelling.is_padded, cells)) >= min(2, len(cells) / 5)
+    for kind in ("date",) if are_codes else ("number", "date"):
         reader = Reader(column.name, kind, "", decimal, day_first).fitted_to(
             column.values[is_filled]
         )
@@ -186,6 +195,9 @@ def by_content(column: Column, decimal: str = ".", day_first: bool | None = None
                 return replace(category, note=f"not read as dates: {doubt}")
             return reader
     if any(isinstance(cell, tuple) for cell in cells):
+        items = (item for cell in cells[:100] if isinstance(cell, tuple) for item in cell)
+        if any(isinstance(item, float | np.floating) and item % 1 for item in items):
+            return Reader(column.name, "ignore", "lists of numbers; give each place a column")
         return Reader(column.name, "list")
     if separator := _separator(cells, 0.1):
         return Reader(column.name, "list", separator=separator)
@@ -196,12 +208,13 @@ def by_content(column: Column, decimal: str = ".", day_first: bool | None = None
 
 
 def _mostly(parse: Callable[[Any], Any], cells: NDArray[Any], counts: NDArray[Any]) -> bool:
-    """Whether nearly all rows can be read; in a short column, all but one."""
-    allowed = max((1 - READABLE) * counts.sum(), counts.sum() > 3)
+    """Whether nearly all rows can be read; or all but one, or all but a placeholder or two."""
+    rows, words = max((1 - READABLE) * counts.sum(), counts.sum() > 3), 0
     for cell, count in zip(cells, counts.tolist(), strict=True):
-        allowed -= count * (parse(cell) is None)
-        if allowed < 0:
-            return False
+        if parse(cell) is None:
+            rows, words = rows - count, words + 1
+            if rows < 0 and (words > PLACEHOLDERS or len(cells) < VARIED + PLACEHOLDERS):
+                return False
     return True
 
 
@@ -233,23 +246,21 @@ def _separator(cells: NDArray[Any], share: float) -> str | None:
     return None
 
 
-def read_columns(readers: list[Reader], table: Table, owner: str) -> Table:
-    """The columns that are in use, read. They are matched by name, or else by position."""
-    if not table.is_named or not any(reader.name in table.columns for reader in readers):
-        is_positional = not table.is_named or readers[0].name == "x0"
-        if is_positional and len(table.columns) != len(readers):
+def read_columns(readers: list[Reader], is_named: bool, table: Table, owner: str) -> Table:
+    """The columns that are in use, read. They are matched by name if both sides have names."""
+    if not table.is_named or not (is_named or readers[0].name in table.columns):
+        if len(table.columns) != len(readers):
             raise ValueError(
                 f"X has {len(table.columns)} features, but {owner} is expecting {len(readers)} "
                 "features as input."
             )
-        if is_positional:
-            pairs = zip(readers, table.columns.values(), strict=True)
-            table = Table.of(replace(column, name=reader.name) for reader, column in pairs)
+        pairs = zip(readers, table.columns.values(), strict=True)
+        table = Table.of(replace(column, name=reader.name) for reader, column in pairs)
     used = [reader for reader in readers if reader.kind != "ignore"]
     missing = [reader.name for reader in used if reader.name not in table.columns]
     if missing:
         others = f" Also missing: {', '.join(map(repr, missing[1:]))}." if missing[1:] else ""
-        spare = [name for name in table.columns if name not in {each.name for each in readers}]
+        spare = sorted(table.columns.keys() - {reader.name for reader in readers})
         raise ValueError(
             f"{no_such('column', missing[0], spare)} The model was fitted with it.{others}"
         )

@@ -33,6 +33,9 @@ _DATE = re.compile(
     r",?[- /]?(?:\d{4}|\d\d))(?:,?[ T]+(?P<time>\d\d?:\d\d.*))?",
     re.IGNORECASE,
 )
+_TIME = re.compile(r"\d\d?:\d\d(:\d\d)?( ?[ap]m)?", re.IGNORECASE)
+_WHOLE_MONTH = re.compile(r"[12]\d{3}-(0[1-9]|1[0-2])")
+_TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -58,7 +61,10 @@ def number(cell: Any, decimal: str) -> float | None:
             return float(cell.replace(decimal, "."))
         except ValueError:
             pass
-    text = cell.strip()
+    text, scale = cell.strip(), 100 if "%" in cell else 1
+    if _TIME.fullmatch(text):
+        moment = _parsed(text, False)
+        return None if moment is None else number(moment.time(), decimal)
     if not _NUMBERS[decimal].fullmatch(text):
         if is_gap(text):
             return math.nan
@@ -68,7 +74,7 @@ def number(cell: Any, decimal: str) -> float | None:
         if not _NUMBERS[decimal].fullmatch(text):
             return None
     text = text.replace("," if decimal == "." else ".", "").replace(decimal, ".")
-    return float(text.replace(" ", "").replace("'", "").replace(",", ""))
+    return float(text.replace(" ", "").replace("'", "").replace(",", "")) / scale
 
 
 def decimal_marks(cells: Iterable[Any]) -> dict[str, int]:
@@ -107,6 +113,7 @@ def seconds(cell: Any, is_day_first: bool | None) -> float | None:
 
 
 def _moment(text: str, is_day_first: bool) -> datetime.datetime | None:
+    text += "-01" if _WHOLE_MONTH.fullmatch(text) else ""
     found = _DATE.fullmatch(text)
     if not found:
         return None
@@ -118,15 +125,29 @@ def _moment(text: str, is_day_first: bool) -> datetime.datetime | None:
         return day and time and datetime.datetime.combine(day, time.timetz())
 
 
+class _Years(dateutil.parser.parserinfo):  # type: ignore[misc]
+    def convertyear(self, year: int, century_specified: bool = False) -> int:
+        """Two digits mean 1940 to 2039. dateutil's own range moves with today's date."""
+        return year if year > 99 or century_specified else 1940 + (year - 40) % 100
+
+
+_PARSER = dateutil.parser.parser(_Years())
+
+
 @functools.lru_cache(2**17)  # a column has few distinct days and times of day
 def _parsed(text: str, is_day_first: bool) -> datetime.datetime | None:
     try:
-        found: datetime.datetime = dateutil.parser.parse(
-            text, dayfirst=is_day_first, default=_EPOCH
-        )
+        found: datetime.datetime = _PARSER.parse(text, dayfirst=is_day_first, default=_EPOCH)
     except (ValueError, OverflowError):
         return None
     return found
+
+
+def loose(label: str) -> Any:
+    """The same for labels that another program would have written for the same value."""
+    text = label.casefold()
+    value = None if is_gap(text) else number(text.replace(",", "."), ".")
+    return _TRUTHS.get(text, text) if value is None else value
 
 
 def label(cell: Any) -> str:

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -278,8 +278,7 @@ class AutoKNNClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
         self.class_weight, self.cv, self.scoring, self.n_jobs = class_weight, cv, scoring, n_jobs
 
     def _target(self, y: Any, prints: Array) -> tuple[Target, Wishes]:
-        labels = column_or_1d(check_targets(y, len(prints), None, type(self).__name__), warn=True)
-        (classes,), codes = encode_labels(labels)
+        (classes,), codes = encode_labels(self._checked_labels(y, len(prints)))
         if len(classes) < 2:
             raise ValueError(
                 f"y has only one class, {classes.tolist()[0]!r}, so there is nothing to tell "
@@ -297,6 +296,23 @@ class AutoKNNClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
         if not by_class.all():
             raise ValueError("Class weights must be above 0. Leave a class's rows out instead.")
         return target, self._wishes(by_class)
+
+    def _checked_labels(self, y: Any, count: int) -> Array:
+        if hasattr(
+            y, "to_list"
+        ):  # scikit-learn would turn nullable integers and booleans to floats
+            y = np.fromiter(y.to_list(), object)
+        labels: Array = column_or_1d(check_targets(y, count, None, type(self).__name__), warn=True)
+        kinds = set(map(type, labels)) if labels.dtype == object else {str}
+        if all(issubclass(kind, str) for kind in kinds):
+            return labels
+        if not all(issubclass(kind, Real | np.bool_) for kind in kinds):
+            names = " and ".join(sorted(kind.__name__ for kind in kinds))
+            raise ValueError(
+                f"Labels must be all text, whole numbers or booleans, not {names}. Convert them, "
+                "as with y.astype(str)."
+            )
+        return np.array(labels.tolist())
 
     @property
     def classes_(self) -> Array:
@@ -336,6 +352,8 @@ class AutoKNNRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
     """
 
     def _target(self, y: Any, prints: Array) -> tuple[Target, Wishes]:
+        if np.asarray(y).dtype.kind in "Mm":
+            raise ValueError("y holds dates or durations. Convert them to numbers, such as days.")
         values = check_targets(y, len(prints), np.float64, type(self).__name__)
         return Target(column_or_1d(values, warn=True)), self._wishes()
 

@@ -11,6 +11,7 @@ from nearkin.features.aspects import Aspect
 from nearkin.features.frames import Table
 from nearkin.index import Index
 from nearkin.results import Neighbours, joined
+from nearkin.threads import pieces
 from nearkin.tuning import weights
 from nearkin.tuning.effects import Design, fit_trends
 from nearkin.tuning.judge import Judge, Scorer, Verdict
@@ -24,6 +25,7 @@ WEIGHTED_ROWS = 30  # fewer cannot support a weight for each column
 CANDIDATES = 32  # neighbours in the loss that weights are learned on
 MOST_ROUNDS, WORTH_A_ROUND = 5, 0.03  # of searching and learning; the gain that earns another
 MOST_GAPS = 2**25  # groups × pairs in that loss
+CACHED_CELLS = 2**16
 NEGLIGIBLE = 0.02  # of the largest squared weight; dropping such columns narrows the search
 # First guesses at squared weights: shared by part in the trend, shared equally, for the trend.
 BY_PART, EQUALLY, FOR_TREND = 1.4, 0.6, 3.0
@@ -117,17 +119,18 @@ class Trial:
 
     def _gaps(self, near: Array) -> NDArray[np.float32]:
         """Squared differences between held-out rows and their neighbours, by aspect."""
-        edges, done = np.cumsum([0, *self._widths()]), 0
-        gaps = np.zeros((len(edges) - 1, *near.T.shape), np.float32)
-        owners = np.repeat(np.arange(len(gaps)), np.diff(edges))
+        widths, done = self._widths(), 0
+        gaps = np.zeros((len(widths), *near.T.shape), np.float32)
+        owners = np.repeat(np.arange(len(gaps)), widths)
         for (_, test), trend in zip(self.splits, self._trends, strict=True):
-            part = slice(done, min(done + len(test), len(near)))
-            others, asked = near[part].T.copy(), test[: max(0, part.stop - done)]
-            for owner, values in zip(owners, np.hstack([self._plain, trend]).T.copy(), strict=True):
-                differences = values.take(others)
-                differences -= values.take(asked)
-                gaps[owner, :, part] += np.square(differences, out=differences)
-            done += len(test)
+            part, done = slice(done, done + len(test)), done + len(test)
+            others, axes = near[part].T.copy(), np.hstack([self._plain, trend]).T.copy()
+            for some in pieces(len(axes), CACHED_CELLS // max(1, others.size)):
+                differences = axes[some].take(others, axis=1)
+                differences -= axes[some].take(test[None, : others.shape[1]], axis=1)
+                differences *= differences
+                for owner, squares in zip(owners[some].tolist(), differences, strict=True):
+                    gaps[owner, :, part] += squares
         return gaps
 
 

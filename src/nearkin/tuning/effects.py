@@ -16,7 +16,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from nearkin.features.aspects import Amount, Aspect, Cycle
+from nearkin.features.aspects import Amount, Aspect, Cycle, side_by_side
 from nearkin.features.frames import Table
 from nearkin.tuning.target import Target
 
@@ -26,33 +26,30 @@ WIGGLE = 3.0  # the size of a function's random walk, beside its straight line
 LONGEST_STEP = 2.0  # in the outputs' own units; a full Newton step can overshoot for a rare class
 
 
-def side_by_side(aspects: list[Aspect], read: Table) -> Any:
-    return scipy.sparse.hstack([aspect.basis(read[aspect.column]) for aspect in aspects], "csr")
-
-
 class Design:
     """The aspects' bases, centred, and turned so that each one's items are uncorrelated and
     equally likely in advance. A diagonal preconditioner then suits them."""
 
     def __init__(self, aspects: list[Aspect], read: Table) -> None:
-        self.bases = [aspect.basis(read[aspect.column]) for aspect in aspects]
-        self.basis, self.count = scipy.sparse.hstack(self.bases, "csr"), len(read)
-        self.sizes = np.array([basis.shape[1] for basis in self.bases])
+        self.basis, self.count = side_by_side(aspects, read), len(read)
+        self.sizes = np.array([aspect.size for aspect in aspects])
         self.starts, size = np.cumsum(self.sizes) - self.sizes, self.sizes.sum()
         items, values = self.basis.indices, self.basis.data
         self.means = (np.bincount(items, values, size) / self.count).astype(np.float32)
         squares = np.bincount(items, values * values, size) / self.count
-        self.variances, blocks = np.maximum(squares - self.means**2, 0).astype(np.float32), []
-        for aspect, start, own in zip(aspects, self.starts, self.sizes, strict=True):
-            part, (rows, columns), cells = (
-                slice(start, start + own),
-                [np.arange(own)] * 2,
-                np.ones(1),
-            )
-            if isinstance(aspect, Amount | Cycle):
-                cells, self.variances[part] = _smooth_turn(aspect.knots, self.means[part])
-                rows, columns = np.divmod(np.arange(own * own), own)
-            blocks.append((np.resize(cells, len(rows)), rows + start, columns + start))
+        self.variances = np.maximum(squares - self.means**2, 0).astype(np.float32)
+        knots = {
+            at: each.knots for at, each in enumerate(aspects) if isinstance(each, Amount | Cycle)
+        }
+        is_smooth = np.isin(np.arange(len(aspects)), list(knots))
+        plain = np.flatnonzero(np.repeat(~is_smooth, self.sizes))
+        blocks = [(np.ones(len(plain)), plain, plain)]
+        for own in np.unique(self.sizes[is_smooth]):
+            members = np.flatnonzero(is_smooth & (self.sizes == own))
+            places = self.starts[members, None] + np.arange(own)
+            own_knots = np.array([knots[at] for at in members])
+            turns, self.variances[places] = _smooth_turns(own_knots, self.means[places])
+            blocks.append((turns.ravel(), places.repeat(own), np.tile(places, own).ravel()))
         cells, rows, columns = map(np.concatenate, zip(*blocks, strict=True))
         self.turn = scipy.sparse.csr_array((cells, (rows, columns)), (size, size), np.float32)
         self._transposed = self.turn.T, self.basis.T
@@ -70,17 +67,18 @@ def _sums(values: Array) -> Array:
     return np.asarray(np.einsum("ij->j", values))  # `sum` is slow across few columns
 
 
-def _smooth_turn(knots: Array, shares: Array) -> tuple[Any, Array]:
-    """Functions of the knots, uncorrelated over the rows, and the variance of each.
+def _smooth_turns(knots: Array, shares: Array) -> tuple[Array, Array]:
+    """For some aspects of one size: functions of the knots that are uncorrelated over the rows,
+    and the variance of each.
 
     In advance, a function is a straight line plus a random walk, and a gap's value is anything.
     """
-    steps = np.sqrt((shares[1:-1] + shares[:-2]) / 2 + 1e-3) * WIGGLE
-    prior = np.zeros((len(shares), len(shares)))
-    prior[:-1, 0], prior[-1, -1] = knots, 1
-    prior[:-1, 1:-1] = np.tri(len(knots), len(steps), -1) * steps
-    prior -= shares @ prior
-    variances, axes = np.linalg.eigh(prior.T * shares @ prior)
+    steps, size = np.sqrt((shares[:, 1:-1] + shares[:, :-2]) / 2 + 1e-3) * WIGGLE, shares.shape[1]
+    prior = np.zeros((len(shares), size, size))
+    prior[:, :-1, 0], prior[:, -1, -1] = knots, 1
+    prior[:, :-1, 1:-1] = np.tri(size - 1, size - 2, -1) * steps[:, None]
+    prior -= shares[:, None] @ prior
+    variances, axes = np.linalg.eigh(prior.mT * shares[:, None] @ prior)
     return prior @ axes, np.maximum(variances, 0)
 
 
@@ -97,8 +95,8 @@ def fit_trends(design: Design, target: Target, trains: list[Array]) -> tuple[lis
         np.ascontiguousarray(trend / np.sqrt((design.basis @ trend).var(axis=0).sum() + 1e-12))
         for trend in np.hsplit(design.turn @ fit.values, len(trains))
     ]
-    parts = zip(design.bases, np.split(np.mean(trends, axis=0), design.starts[1:]), strict=True)
-    shares = np.array([(basis @ part).var(axis=0).sum() for basis, part in parts], np.float64)
+    squares = np.square(np.mean(np.hsplit(fit.values, len(trains)), axis=0)).sum(axis=1)
+    shares = np.add.reduceat(squares * design.variances, design.starts, dtype=np.float64)
     return trends, shares / (shares.sum() or 1)
 
 

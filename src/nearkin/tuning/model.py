@@ -1,24 +1,23 @@
 """A kNN model of a table with its settings fixed: the space, the rows in it, and their vote."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.features.aspects import Aspect
+from nearkin.features.aspects import Aspect, side_by_side
 from nearkin.features.frames import Table
 from nearkin.index import Index
 from nearkin.results import Neighbours
 from nearkin.threads import pieces
-from nearkin.tuning.effects import Design, fit_trends, side_by_side
+from nearkin.tuning.effects import Design, fit_trends
 from nearkin.tuning.target import Target
 from nearkin.voting import Ballot, cast_votes, listed
 
 Array = NDArray[Any]
-CHUNK_ROWS = 2**15  # encoded at a time
-TREND_ROWS = 60_000  # more would hardly move an additive model
+CHUNK_CELLS = 2**20  # encoded at a time
+TREND_ROWS, TREND_CELLS = 60_000, 2**22  # more would hardly move an additive model
 SPREAD_NEIGHBOURS = 16  # whose targets show how uncertain a number is
 
 
@@ -71,7 +70,7 @@ class Space:
         trending = [
             at for at, each in enumerate(aspects) if each.column not in settings.given_weights
         ]
-        some = slice(TREND_ROWS)
+        some = slice(min(TREND_ROWS, max(1000, TREND_CELLS // len(trending))))
         design = Design([aspects[at] for at in trending], read.take(some))
         trends, shares = fit_trends(design, target.take(some), [np.arange(design.count)])
         scale = settings.trend_weight
@@ -82,8 +81,9 @@ class Space:
         edges = np.cumsum([0] + [aspect.width for aspect, _ in used])
         extra = 0 if self.trend is None else self.trend.shape[1]
         points = np.empty((len(read), edges[-1] + extra), np.float32)
-        for part in pieces(len(read), CHUNK_ROWS):
-            some = read.take(part) if len(read) > CHUNK_ROWS else read
+        parts = pieces(len(read), max(1024, CHUNK_CELLS // len(self.aspects)))
+        for part in parts:
+            some = read.take(part) if parts[1:] else read
             for (aspect, weight), start in zip(used, edges, strict=False):
                 own = points[part, start : start + aspect.width]
                 np.multiply(aspect.rounded(some), np.float32(weight), out=own)
@@ -116,10 +116,10 @@ class Model:
         read: Table,
         target: Target,
         settings: Settings,
-        fit_aspects: Callable[[Table], list[Aspect]],
+        aspects: list[Aspect],
         n_jobs: int | None,
     ) -> Self:
-        space = Space.fit(read, fit_aspects(read), target, settings)
+        space = Space.fit(read, aspects, target, settings)
         index = Index(space.coordinates(read), settings.metric, n_jobs=n_jobs)
         return cls(replace(settings, k=min(settings.k, len(read))), space, index, target)
 

@@ -35,6 +35,12 @@ class Splitter:
         # Many small splits, as in leave-one-out, are joined with their successors.
         while some := list(itertools.islice(splits, 1)):
             train, test = functools.reduce(_joined, itertools.islice(splits, size - 1), some[0])
+            if groups is not None:
+                for name in np.intersect1d(*(np.asarray(groups)[own] for own in (train, test)))[:1]:
+                    raise ValueError(
+                        f"cv puts group {name} on both sides of a split. Use a splitter that "
+                        "heeds groups, such as GroupKFold, or leave cv out."
+                    )
             self._given.append((np.sort(places[train]), np.sort(places[test])))
         if not self._given or any(len(np.intersect1d(*split)) for split in self._given):
             raise ValueError("cv must give at least one split, with no row on both of its sides.")

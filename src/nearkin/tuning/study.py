@@ -22,6 +22,7 @@ from nearkin.tuning.target import Target
 
 Array = NDArray[Any]
 TUNED_ROWS, SAMPLED_ROWS = 10, 20_000  # fewer keep the plainest settings; more are sampled
+SAMPLED_CELLS = 2**22
 SCORED_ROWS = 600  # on a smaller table, the whole tuning is repeated until so many are held out
 VALIDATED_ROWS, RARE_ROWS = 1500, 100  # wanted for the choices: in all, and outside the majority
 CURVE_ROWS = 500  # training rows behind the training scores of the k curve
@@ -53,19 +54,26 @@ class Study:
         parts, steps = [], 2 * len(outer) + 1
         for done, (train, test) in enumerate(outer):
             _log.info("Choosing settings", extra={"done": 2 * done / steps})
-            settings, validation = self._tune(train)
+            read = self.read.take(train)
+            aspects = self.fit_aspects(read)
+            settings, validation = self._tune(train, aspects)
             _log.info("Scoring held-out rows", extra={"done": (2 * done + 1) / steps})
-            parts.append(self._predict(self._model(train, settings), test))
+            model = Model.fit(read, self.target.take(train), settings, aspects, self.wishes.n_jobs)
+            parts.append(self._predict(model, test))
+            del read, model
         _log.info("Indexing all rows", extra={"done": 1 - 1 / steps})
+        aspects = self.fit_aspects(self.read)
         if len(outer) > 1 or len(outer[0][0]) < 0.75 * min(len(everyone), SAMPLED_ROWS):
-            settings, validation = self._tune(everyone)
-        model = self._model(everyone, settings)
+            settings, validation = self._tune(everyone, aspects)
+        model = Model.fit(self.read, self.target, settings, aspects, self.wishes.n_jobs)
         return model, self._held_out(parts), self._curve(model, validation)
 
-    def _tune(self, rows: Rows) -> tuple[Settings, tuple[Verdict, Judge] | None]:
+    def _tune(
+        self, rows: Rows, aspects: list[Aspect]
+    ) -> tuple[Settings, tuple[Verdict, Judge] | None]:
         if len(rows) < TUNED_ROWS:
             return self.wishes.start, None
-        rows = rows[:SAMPLED_ROWS]
+        rows = rows[: min(SAMPLED_ROWS, max(2000, SAMPLED_CELLS // len(aspects)))]
         read, target, wanted = self.read.take(rows), self.target.take(rows), VALIDATED_ROWS
         if target.classes:
             wanted = max(
@@ -73,12 +81,8 @@ class Study:
             )
         splits = enough(self.splitter.splits(rows, self.target), wanted)
         splits = [(train, test[: wanted * 4 // 3]) for train, test in splits]
-        verdict, judge = choose(Trial(read, self.fit_aspects(read), target, splits, self.wishes))
+        verdict, judge = choose(Trial(read, aspects, target, splits, self.wishes))
         return verdict.settings, (verdict, judge)
-
-    def _model(self, rows: Rows, settings: Settings) -> Model:
-        read, target = self.read.take(rows), self.target.take(rows)
-        return Model.fit(read, target, settings, self.fit_aspects, self.wishes.n_jobs)
 
     def _predict(self, model: Model, rows: Rows) -> dict[str, Any]:
         found, target = model.search(self.read.take(rows), SPREAD_NEIGHBOURS), model.target

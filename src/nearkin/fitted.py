@@ -1,0 +1,150 @@
+"""One view of any fitted model: a plain estimator, a Pipeline that ends in one, or an Auto one.
+
+Regions, diagnostics and plots ask their questions here, so that only this module knows how each
+kind of model keeps its rows and prepares its queries.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin.checks import is_sparse
+from nearkin.features.frames import Column, Table, make_frame
+from nearkin.features.kinds import choose_readers
+from nearkin.index import Index
+from nearkin.results import Neighbours
+from nearkin.threads import pieces
+from nearkin.tuning import AutoKNNClassifier, AutoKNNRegressor
+
+Array = NDArray[Any]
+PREDICTED_POINTS = 2**15  # at a time, which bounds the memory of their votes
+
+
+@dataclass(frozen=True)
+class Electorate:
+    """Rows, in the model's coordinates, of which the k nearest get one vote each."""
+
+    rows: Array
+    labels: NDArray[np.intp]
+    k: int
+    nearest_wins: bool
+
+
+class Fitted:
+    def __init__(self, model: Any) -> None:
+        check_is_fitted(model)
+        self.model = model
+        *self.before, self.last = steps(model)
+        self.is_auto = is_auto(self.last)
+
+    def coordinates(self, X: Any) -> Any:
+        """The points between which the model measures its distances."""
+        prepared = self._prepared(X)
+        points = self.last.coordinates(prepared) if self.is_auto else prepared
+        return points if is_sparse(points) else np.asarray(points)
+
+    def kneighbors(self, X: Any) -> Neighbours:
+        distances, rows = self.last.kneighbors(self._prepared(X))
+        return distances, rows
+
+    def _prepared(self, X: Any) -> Any:
+        for step in self.before:
+            X = step.transform(X)
+        return X
+
+    @property
+    def metric(self) -> Any:
+        return self.last.metric_ if self.is_auto else self.last.effective_metric_
+
+    @property
+    def metric_params(self) -> dict[str, Any]:
+        given = {} if self.is_auto else self.last.effective_metric_params_
+        return {name: value for name, value in given.items() if value is not None}
+
+    @property
+    def k(self) -> int | None:
+        return self.last.n_neighbors_ if self.is_auto else getattr(self.last, "n_neighbors", None)
+
+    def index(self, points: Any) -> Index:
+        """An index of coordinates, under the model's metric."""
+        return Index(points, self.metric, metric_params=self.metric_params)
+
+    def euclidean_rows(self) -> Array | None:
+        """The training rows' coordinates, if the model ranks them by Euclidean distance."""
+        if not (self.is_auto or hasattr(self.last, "_fit_X")) or self.metric_params:
+            return None
+        if self.metric not in ("euclidean", "l2", "sqeuclidean"):
+            return None
+        rows = self.last._model.index._rows() if self.is_auto else self.last._fit_X
+        return None if is_sparse(rows) else np.asarray(rows, np.float64)
+
+    def electorate(self) -> Electorate | None:
+        """None unless this is a Euclidean classifier whose votes are all equal, or only one."""
+        knn, rows, k = self.last, self.euclidean_rows(), self.k
+        if rows is None or k is None:
+            return None
+        if isinstance(knn, AutoKNNClassifier):
+            is_even = knn.weights_ == "uniform" and not knn.summary().balanced
+            return Electorate(rows, knn._model.target.values, k, True) if is_even or k == 1 else None
+        if not isinstance(knn, KNeighborsClassifier):
+            return None
+        (weights,) = getattr(knn, "_row_weights", [None])
+        is_even = knn.weights in ("uniform", None) and (weights is None or not np.ptp(weights))
+        voters = slice(None) if weights is None else weights > 0
+        nearest_wins = getattr(knn, "ties", None) == "nearest"
+        electorate = Electorate(rows[voters], knn._y[voters], k, nearest_wins)
+        return electorate if is_even or k == 1 else None
+
+    def axes(self) -> list[str] | None:
+        """The names of the model's two columns, if it knows them. Other models are refused."""
+        first = [*self.before, self.last][0]
+        names, kinds = getattr(first, "feature_names_in_", None), getattr(first, "kinds_", {})
+        count = getattr(first, "n_features_in_", 2)
+        if kinds and names is not None and count > 2:
+            names = [name for name in names if kinds[name] != "ignore"]
+            count = len(names)
+        if count != 2:
+            raise ValueError(
+                f"A picture has two axes, but the model uses {count} column{'s' * (count != 1)}. "
+                "Fit one on two columns of numbers."
+            )
+        for name, kind in kinds.items():
+            if kind not in ("number", "ignore"):
+                raise ValueError(f"Column {name!r} is a {kind}, but an axis needs numbers.")
+        return None if names is None else list(names)
+
+    def queries(self, points: Array) -> Any:
+        """Points of the plane, in the form that the model was fitted with."""
+        names = self.axes()
+        return points if names is None else make_frame(zip(names, points.T, strict=True), None)
+
+    def predict(self, points: Array) -> Array:
+        """The predictions for points of the plane."""
+        parts = (self.queries(points[part]) for part in pieces(len(points), PREDICTED_POINTS))
+        predictions = np.concatenate([self.model.predict(part) for part in parts])
+        if predictions.size != len(points):
+            raise ValueError("The model has several outputs. A picture can show only one.")
+        return predictions.ravel()
+
+
+def steps(model: Any) -> list[Any]:
+    """The estimators that a row goes through, in order."""
+    if not isinstance(model, Pipeline):
+        return [model]
+    inner = (step for _, step in model.steps if step not in (None, "passthrough"))
+    return [each for step in inner for each in steps(step)]
+
+
+def is_auto(model: Any) -> bool:
+    return isinstance(model, AutoKNNClassifier | AutoKNNRegressor)
+
+
+def numbers(column: Column) -> NDArray[np.float64]:
+    """A column read as numbers in the way that `TableEncoder` reads it, with NaN for gaps."""
+    (reader,) = choose_readers(Table.of([column]), None)
+    return replace(reader, kind="number").read(column).values

@@ -1,0 +1,107 @@
+"""Where a model of two columns predicts what, as Shapely geometry in the columns' own units.
+
+box        the rectangle, and its map to the unit square, where the others work
+bisectors  the straight lines across which a Euclidean vote can change
+cells      polygons from those lines
+survey     the labels of a grid, for all other models
+contours   polygons from that grid
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import is_classifier
+
+from nearkin.features.frames import plain_objects
+from nearkin.fitted import Electorate, Fitted
+from nearkin.regions.box import Box
+from nearkin.regions.cells import exact_regions
+from nearkin.regions.contours import traced_regions
+from nearkin.regions.survey import survey
+
+__all__ = ["Regions", "decision_regions", "prediction_grid", "voronoi_cells"]
+
+RESOLUTION, FINEST = 500, 5000  # grid points along each side
+
+
+class Regions(dict[Any, Any]):
+    """A Polygon or MultiPolygon for each label. `exact` is False if they come from a grid."""
+
+    def __init__(self, shapes: Iterable[tuple[Any, Any]], exact: bool) -> None:
+        super().__init__(shapes)
+        self.exact = exact
+
+
+def decision_regions(model: Any, bounds: Sequence[float], resolution: int = RESOLUTION) -> Regions:
+    """The part of a box that each class wins. Together they tile it.
+
+    Euclidean models with equal votes get exact polygons. Other models, and those whose boundary is
+    too intricate, get contours from a grid, which can miss an island under 1/125 of the box across.
+    A class that wins nowhere is left out.
+
+    Parameters
+    ----------
+    model : a classifier or Pipeline, fitted on two columns of numbers
+    bounds : (x0, y0, x1, y1)
+        In the columns' own units.
+    resolution : int
+        Points along each side of the grid, where one is needed.
+    """
+    fitted, box = Fitted(model), Box.of(bounds)
+    if not is_classifier(model):
+        raise TypeError(
+            f"Only a classifier has regions, not {type(fitted.last).__name__}. For a regressor, "
+            "use nearkin.regions.prediction_grid or nearkin.plot.regression_surface."
+        )
+    _check_resolution(resolution)
+    fitted.predict(box.points(np.zeros((1, 2))))  # refuses what cannot be drawn
+    electorate = fitted.electorate()
+    found = electorate and exact_regions(fitted, electorate, box, fitted.predict)
+    if found:
+        labels, shapes = found
+    else:
+        labels, grid = survey(lambda unit: fitted.predict(box.points(unit)), resolution)
+        shapes = traced_regions(grid)
+    pairs = zip(plain_objects(labels), box.shapes(shapes), strict=True)
+    return Regions(sorted(pairs, key=lambda pair: pair[0]), bool(found))
+
+
+def voronoi_cells(model: Any, bounds: Sequence[float]) -> Regions:
+    """For each training row's number, the part of the box to which that row is nearest.
+
+    The model must be Euclidean, and may scale its columns. Its k and its votes do not matter. Of
+    equal rows, the one that the model ranks first gets the cell.
+    """
+    fitted, box = Fitted(model), Box.of(bounds)
+    rows, found = fitted.euclidean_rows(), None
+    if rows is not None:
+        found = exact_regions(
+            fitted,
+            Electorate(rows, np.arange(len(rows)), 1, False),
+            box,
+            lambda points: fitted.kneighbors(fitted.queries(points))[1][:, 0],
+        )
+    if not found:
+        raise ValueError(
+            "Voronoi cells need Euclidean distance, columns that are at most scaled, shifted or "
+            "rotated, and no more than some tens of thousands of rows in the box."
+        )
+    return Regions(zip(found[0].tolist(), box.shapes(found[1]), strict=True), True)
+
+
+def prediction_grid(
+    model: Any, bounds: Sequence[float], resolution: int = RESOLUTION
+) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[Any]]:
+    """Evenly spaced `xs` and `ys`, edges included, and the predictions, indexed by [y, x]."""
+    fitted, box = Fitted(model), Box.of(bounds)
+    _check_resolution(resolution)
+    xs, ys = np.linspace(box.low, box.high, resolution).T
+    points = np.column_stack([np.tile(xs, resolution), np.repeat(ys, resolution)])
+    return xs, ys, fitted.predict(points).reshape(resolution, resolution)
+
+
+def _check_resolution(resolution: Any) -> None:
+    if not isinstance(resolution, int | np.integer) or not 2 <= resolution <= FINEST:
+        raise ValueError(f"resolution must be a whole number from 2 to {FINEST}, not {resolution!r}.")

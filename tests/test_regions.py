@@ -123,7 +123,10 @@ def test_polygons_are_in_the_users_units(name):
     regions, points = decision_regions(model, UNITS), inside(UNITS)
     assert regions.exact
     assert shapely.is_valid(list(regions.values())).all()
-    assert agreement(regions, points, model.predict(pd.DataFrame(points, columns=["time", "size"]))) == 1
+    assert (
+        agreement(regions, points, model.predict(pd.DataFrame(points, columns=["time", "size"])))
+        == 1
+    )
 
 
 OTHERS = {

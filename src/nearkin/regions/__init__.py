@@ -104,4 +104,6 @@ def prediction_grid(
 
 def _check_resolution(resolution: Any) -> None:
     if not isinstance(resolution, int | np.integer) or not 2 <= resolution <= FINEST:
-        raise ValueError(f"resolution must be a whole number from 2 to {FINEST}, not {resolution!r}.")
+        raise ValueError(
+            f"resolution must be a whole number from 2 to {FINEST}, not {resolution!r}."
+        )

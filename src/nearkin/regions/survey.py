@@ -44,7 +44,11 @@ def survey(predict: Callable[[Array], Array], side: int) -> tuple[Array, Array]:
 
 
 def _on_border(grid: Array) -> Array:
-    marks, along, up = np.zeros(grid.shape, bool), grid[:, 1:] != grid[:, :-1], grid[1:] != grid[:-1]
+    marks, along, up = (
+        np.zeros(grid.shape, bool),
+        grid[:, 1:] != grid[:, :-1],
+        grid[1:] != grid[:-1],
+    )
     marks[:, 1:] |= along
     marks[:, :-1] |= along
     marks[1:] |= up

@@ -1,10 +1,9 @@
 """One view of any fitted model: a plain estimator, a Pipeline that ends in one, or an Auto one.
 
-Regions, diagnostics and plots ask their questions here, so that only this module knows how each
-kind of model keeps its rows and prepares its queries.
+Only this module knows how each kind keeps its rows and prepares its queries.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.checks import is_sparse
-from nearkin.features.frames import Column, Table, make_frame
-from nearkin.features.kinds import choose_readers
+from nearkin.features.frames import make_frame
 from nearkin.index import Index
 from nearkin.results import Neighbours
 from nearkin.threads import pieces
@@ -70,6 +68,11 @@ class Fitted:
     def k(self) -> int | None:
         return self.last.n_neighbors_ if self.is_auto else getattr(self.last, "n_neighbors", None)
 
+    @property
+    def count(self) -> int:
+        """The number of training rows."""
+        return int(self.last.summary().rows if self.is_auto else self.last.n_samples_fit_)
+
     def index(self, points: Any) -> Index:
         """An index of coordinates, under the model's metric."""
         return Index(points, self.metric, metric_params=self.metric_params)
@@ -90,7 +93,9 @@ class Fitted:
             return None
         if isinstance(knn, AutoKNNClassifier):
             is_even = knn.weights_ == "uniform" and not knn.summary().balanced
-            return Electorate(rows, knn._model.target.values, k, True) if is_even or k == 1 else None
+            return (
+                Electorate(rows, knn._model.target.values, k, True) if is_even or k == 1 else None
+            )
         if not isinstance(knn, KNeighborsClassifier):
             return None
         (weights,) = getattr(knn, "_row_weights", [None])
@@ -142,9 +147,3 @@ def steps(model: Any) -> list[Any]:
 
 def is_auto(model: Any) -> bool:
     return isinstance(model, AutoKNNClassifier | AutoKNNRegressor)
-
-
-def numbers(column: Column) -> NDArray[np.float64]:
-    """A column read as numbers in the way that `TableEncoder` reads it, with NaN for gaps."""
-    (reader,) = choose_readers(Table.of([column]), None)
-    return replace(reader, kind="number").read(column).values

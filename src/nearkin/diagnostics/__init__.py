@@ -1,0 +1,49 @@
+"""Checks of a table and its model. Each returns a `Finding`: figures, and a sentence about them.
+
+finding   what all share                 geometry  scale, dimension and far queries
+curve     overfitting and underfitting   labels    suspects, conflicts and imbalance
+space     rows as the checks measure them
+
+Rows are numbered from 0. Without a `model`, distances are Euclidean after `TableEncoder`.
+"""
+
+from typing import Any
+
+from sklearn.base import is_classifier
+from sklearn.model_selection import KFold
+
+from nearkin.diagnostics.curve import Overfitting, overfitting
+from nearkin.diagnostics.finding import Finding
+from nearkin.diagnostics.geometry import dimension, far_queries, scale, uniform_laws
+from nearkin.diagnostics.labels import conflicting_duplicates, imbalance, suspect_labels
+from nearkin.fitted import Fitted
+from nearkin.tuning import k_curve
+
+__all__ = [
+    "Finding",
+    "Overfitting",
+    "conflicting_duplicates",
+    "diagnose",
+    "dimension",
+    "far_queries",
+    "imbalance",
+    "overfitting",
+    "scale",
+    "suspect_labels",
+    "uniform_laws",
+]
+
+CURVE_ROWS = 10  # fewer cannot be cut into folds that say anything
+
+
+def diagnose(model: Any, X: Any, y: Any, queries: Any = None) -> list[Finding]:
+    """Every check that applies to a fitted model and the rows that it learned from."""
+    fitted, findings = Fitted(model), list[Finding]()
+    if fitted.k and len(y) >= CURVE_ROWS:
+        folds = KFold(shuffle=True, random_state=0)
+        curve = fitted.last.curve_ if fitted.is_auto else k_curve(model, X, y, cv=folds)
+        findings.append(overfitting(curve, len(y)))
+    findings += [scale(X, model), dimension(X, model), conflicting_duplicates(X, y, model)]
+    if is_classifier(model):
+        findings += [suspect_labels(X, y, model), imbalance(y)]
+    return findings if queries is None else [*findings, far_queries(X, queries, model)]

@@ -1,0 +1,163 @@
+"""Checks of the distances themselves, which need no target."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.diagnostics.finding import Finding, counted, percent
+from nearkin.diagnostics.space import Space
+from nearkin.features import TableEncoder
+from nearkin.features.frames import read_table
+from nearkin.fitted import Fitted, numbers, read_rows, sample
+
+Array = NDArray[Any]
+MOVED, SWOLLEN = 0.25, 5  # units matter if they move this share, or multiply a column's so much
+PROBES, PARTNERS = 1000, 200  # rows whose distances are measured; random rows that they go to
+LOCAL = 10  # neighbours behind the intrinsic dimension
+CLOSE, LOST = 0.5, 0.75  # nearest over typical distance: up to one is sound; from the other, void
+SQUARED = ("cosine", "correlation", "sqeuclidean")  # they grow as the square of a length
+FAR = 1.5  # times the distance within which 99% of training rows have a neighbour
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Scale(Finding):
+    title = "Scale"
+    before: dict[str, float]  # each column's share of the mean squared distance
+    after: dict[str, float]
+
+
+def scale(X: Any, model: Any = None) -> Scale:
+    """Each column's share of the squared Euclidean distance, before and after standardising.
+
+    Columns that are not numbers count as `TableEncoder` encodes them, both times.
+    """
+    table = read_table(X)
+    kinds = read_rows(table, model)[1]
+    raw = {
+        name: float(np.nanvar(numbers(table[name]))) for name in kinds if kinds[name] == "number"
+    }
+    even = {name: float(variance > 0) for name, variance in raw.items()}
+    if others := {name: kinds[name] for name in kinds if name not in raw}:
+        encoder = TableEncoder(dict.fromkeys(table.columns, "ignore") | others).fit(table)
+        for name, variance in zip(encoder.columns_, encoder.transform(table).var(0), strict=True):
+            raw[name] = even[name] = raw.get(name, 0) + float(variance)
+    if not any(raw.values()):
+        return Scale("No column varies, so all distances are 0.", True, {}, {})
+    before, after = (
+        {name: each[name] / sum(each.values()) for name in kinds} for each in (raw, even)
+    )
+    top = max(before, key=before.__getitem__)
+    moved = sum(abs(before[name] - after[name]) for name in before) / 2
+    dominates = moved > MOVED or before[top] > SWOLLEN * after[top]
+    fitted = None if model is None else Fitted(model)
+    is_prepared = bool(fitted and (fitted.is_auto or fitted.before))
+    if not dominates:
+        verdict = "The units matter little here."
+    elif not is_prepared:
+        verdict = "Standardise, or its unit will choose the neighbours."
+    elif fitted and fitted.is_auto:
+        verdict = "This model standardises, so the units do not matter."
+    else:
+        verdict = "So it matters that the pipeline scales its columns."
+    sentence = (
+        f"As given, {top!r} makes up {percent(before[top])} of the squared distance; standardised, "
+        f"{percent(after[top])}. {verdict}"
+    )
+    return Scale(sentence, dominates and not is_prepared, before, after)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class UniformLaws(Finding):
+    title = "Uniform data"
+    corner_share: float  # ε ** d
+    points_to_cover: float  # (1 / 2ε) ** d; infinite beyond float64
+
+
+def uniform_laws(d: int, epsilon: float = 0.1) -> UniformLaws:
+    """How empty the unit cube of d dimensions is, at a Chebyshev distance of `epsilon`."""
+    if not (d >= 1 and 0 < epsilon <= 0.5):
+        raise ValueError(f"d must be 1 or more and 0 < epsilon ≤ 0.5, not {d} and {epsilon}.")
+    reach = Decimal(str(epsilon))  # a float would overflow from a few hundred dimensions
+    share, points = reach ** int(d), (1 / (2 * reach)) ** int(d)
+    many = f"{points:,.0f}" if points < 10**9 else f"{points:.1e}"
+    sentence = (
+        f"Of uniform data in {counted(d, 'dimension')}, a share of {share:.2g} lies within "
+        f"{epsilon} of a corner (ε^d), and it takes at least {many} rows to have one that near "
+        "every point ((1/2ε)^d)."
+    )
+    return UniformLaws(sentence, False, float(share), float(points))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Dimension(Finding):
+    title = "Dimension"
+    coordinates: int
+    intrinsic: float  # NaN, like the next two, with fewer than three distinct rows
+    contrast: float  # the median over rows of nearest distance / typical distance
+    spread: float  # the standard deviation of all distances / their mean
+    nearest: Array  # for each measured row
+    distances: Array  # from those rows to random others
+    uniform: UniformLaws  # for as many coordinates
+
+
+def dimension(X: Any, model: Any = None) -> Dimension:
+    """Whether the nearest row is much nearer than any other. Equal rows count once.
+
+    The intrinsic dimension is Levina and Bickel's maximum-likelihood estimate. It runs low above
+    about 10.
+    """
+    space = Space(X, model)
+    rows, laws = space.distinct(), uniform_laws(space.width)
+    if len(rows) < 3:
+        sentence = "There are too few distinct rows to measure their dimension."
+        none = np.empty(0)
+        return Dimension(sentence, False, space.width, np.nan, np.nan, np.nan, none, none, laws)
+    probes, partners = rows[sample(len(rows), PROBES)], rows[sample(len(rows), PARTNERS, seed=1)]
+    near = space.index(rows).search(space.points[probes], min(LOCAL + 1, len(rows)))[0][:, 1:]
+    apart, places = space.index(partners).search(space.points[probes], len(partners))
+    apart[partners[places] == probes[:, None]] = np.nan
+    if space.metric in SQUARED:
+        near, apart = np.sqrt(near), np.sqrt(apart)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logs = np.log(near[:, -1:] / near[:, :-1])
+        intrinsic = min(float(np.isfinite(logs).sum() / logs[np.isfinite(logs)].sum()), space.width)
+        contrast = float(np.median(np.nan_to_num(near[:, 0] / np.nanmedian(apart, axis=1), nan=1)))
+        spread = float(np.nanstd(apart) / np.nanmean(apart))
+    verdict = "is well defined" if contrast < CLOSE else "is only somewhat nearer than the rest"
+    sentence = (
+        f"The rows fill about {intrinsic:.1f} of the {counted(space.width, 'dimension')} that they "
+        f"are compared in. Distances vary by {spread:.0%} around their mean, and the nearest row lies "
+        f"at {percent(contrast)} of the typical distance"
+        + f" (measured from {PROBES:,} of the rows)" * (len(probes) < len(rows))
+        + f", so “nearest” {verdict if contrast < LOST else 'means little'}."
+    )
+    figures = space.width, intrinsic, contrast, spread, near[:, 0], apart[~np.isnan(apart)]
+    return Dimension(sentence, contrast >= LOST, *figures, laws)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class FarQueries(Finding):
+    title = "Far queries"
+    queries: NDArray[np.intp]  # the far ones, farthest first
+    distances: Array  # from every query to its nearest training row
+    limit: float
+
+
+def far_queries(X: Any, queries: Any, model: Any = None) -> FarQueries:
+    """The queries that are much farther from every row of X than its rows are from each other."""
+    space = Space(X, model)
+    rows = space.distinct()
+    index, probes = space.index(rows), space.points[rows[sample(len(rows), PROBES)]]
+    limit = FAR * float(np.nanquantile(index.search(probes, min(2, len(rows)))[0][:, -1], 0.99))
+    distances = index.search(space.place(queries), 1)[0][:, 0]
+    far = np.argsort(-distances, kind="stable")[: np.count_nonzero(distances > limit)]
+    sentence = (
+        f"Far from every training row: {len(far):,} of {len(distances):,} queries, at up to "
+        f"{distances[far[0]]:.3g} where {limit:.3g} is the limit. Their predictions are guesses."
+        if len(far)
+        else "Every query lies among the training rows."
+    )
+    return FarQueries(sentence, bool(len(far)), far, distances, limit)

@@ -1,0 +1,19 @@
+"""What regions, diagnostics, plots and the page need to know of a model and of its rows.
+
+model  one view of any fitted model
+rows   its table and targets, read as the model reads them
+"""
+
+from nearkin.fitted.model import Electorate, Fitted, is_auto, steps
+from nearkin.fitted.rows import coded_targets, numbers, read_rows, sample
+
+__all__ = [
+    "Electorate",
+    "Fitted",
+    "coded_targets",
+    "is_auto",
+    "numbers",
+    "read_rows",
+    "sample",
+    "steps",
+]

@@ -1,0 +1,26 @@
+"""Matplotlib pictures. Each draws on `ax`, or on a new figure, and returns the axes.
+
+maps    models of two columns
+curves  the k curve, and distances by dimension
+style   colours, markers, and text that stays text
+"""
+
+from nearkin.plot.curves import distances, k_curve, residuals
+from nearkin.plot.maps import (
+    compare_k,
+    compare_scaling,
+    decision_boundary,
+    neighbours,
+    regression_surface,
+)
+
+__all__ = [
+    "compare_k",
+    "compare_scaling",
+    "decision_boundary",
+    "distances",
+    "k_curve",
+    "neighbours",
+    "regression_surface",
+    "residuals",
+]

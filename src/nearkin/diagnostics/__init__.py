@@ -12,6 +12,7 @@ from typing import Any
 from sklearn.base import is_classifier
 from sklearn.model_selection import KFold
 
+from nearkin.checks import is_sparse
 from nearkin.diagnostics.curve import Overfitting, overfitting
 from nearkin.diagnostics.finding import Finding
 from nearkin.diagnostics.geometry import dimension, far_queries, scale, uniform_laws
@@ -43,7 +44,9 @@ def diagnose(model: Any, X: Any, y: Any, queries: Any = None) -> list[Finding]:
         folds = KFold(shuffle=True, random_state=0)
         curve = fitted.last.curve_ if fitted.is_auto else k_curve(model, X, y, cv=folds)
         findings.append(overfitting(curve, len(y)))
-    findings += [scale(X, model), dimension(X, model), conflicting_duplicates(X, y, model)]
+    findings.append(dimension(X, model))
+    if not is_sparse(X):  # those two read a table's columns
+        findings += [scale(X, model), conflicting_duplicates(X, y, model)]
     if is_classifier(model):
         findings += [suspect_labels(X, y, model), imbalance(y)]
     return findings if queries is None else [*findings, far_queries(X, queries, model)]

@@ -129,8 +129,8 @@ def dimension(X: Any, model: Any = None) -> Dimension:
     verdict = "is well defined" if contrast < CLOSE else "is only somewhat nearer than the rest"
     sentence = (
         f"The rows fill about {intrinsic:.1f} of the {counted(space.width, 'dimension')} that they "
-        f"are compared in. Distances vary by {spread:.0%} around their mean, and the nearest row lies "
-        f"at {percent(contrast)} of the typical distance"
+        f"are compared in. Distances vary by {spread:.0%} around their mean, and the nearest row "
+        f"lies at {percent(contrast)} of the typical distance"
         + f" (measured from {PROBES:,} of the rows)" * (len(probes) < len(rows))
         + f", so “nearest” {verdict if contrast < LOST else 'means little'}."
     )

@@ -18,7 +18,7 @@ class Space:
         if self.metric == "precomputed":
             raise ValueError("The checks need rows, but this model has only their distances.")
         self.place = self._fitted.coordinates if self._fitted else TableEncoder().fit(X).transform
-        points = self.place(X)
+        points: Any = self.place(X)
         self.points = points.tocsr() if is_sparse(points) else points
         self.count, self.width = self.points.shape
 

@@ -17,8 +17,8 @@ from typing import Any
 
 import jinja2
 
-from nearkin.explorer.report import report
-from nearkin.explorer.view import view
+from nearkin.explorer.report import report_parts
+from nearkin.explorer.view import view_data
 from nearkin.features.frames import read_table
 from nearkin.fitted import Fitted, is_auto
 from nearkin.storage import whole_file
@@ -86,10 +86,10 @@ def explore(
     script = "\n".join(scripts)
     page = jinja.get_template("page.html").render(
         title=title or f"Predicting {model.summary().target} from nearest neighbours",
-        view=view(model, table, y, columns),
+        view=view_data(model, table, y, columns),
         css=css,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        **report(model, table, y),
+        **report_parts(model, table, y),
     )
     return Page(page)

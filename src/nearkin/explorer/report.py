@@ -17,7 +17,7 @@ MATRIX_CLASSES = 16  # rarer ones share a last row and column
 CHART_INCHES = 4.9, 3.5  # its text is still readable when it is shrunk to a phone's width
 
 
-def report(model: Any, table: Table, y: Any) -> dict[str, Any]:
+def report_parts(model: Any, table: Table, y: Any) -> dict[str, Any]:
     summary, (_, truth, predictions) = model.summary(), model.held_out_
     findings = {type(each).__name__: each for each in diagnostics.diagnose(model, table, y)}
     choice, used = findings.pop("Overfitting", None), model.column_weights_

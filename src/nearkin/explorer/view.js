@@ -20,6 +20,7 @@ const [lowTarget, highTarget] = [0.02, 0.98].map((share) => quantile(data.target
 const commonest = commonestClasses();
 
 let axes, targets, model, query; // the two columns' complete rows, and their model
+let corners; // of the plot, emptiest first
 let work = null; // a generator that refines the map
 let drawnSize, isStale = false, isScheduled = false;
 
@@ -80,7 +81,12 @@ class Axis {
   constructor(column, rows) {
     this.column = column;
     this.values = rows.map((row) => column.values[row]);
-    const [low, high] = [0, 1].map((share) => quantile(this.values, share) ?? 0);
+    // A few stray rows would squeeze all the others into a line.
+    const [first, last] = [0.01, 0.99].map((share) => quantile(this.values, share));
+    const fence = last - first || Infinity;
+    const near = this.values.filter((value) => value >= first - fence && value <= last + fence);
+    const [low, high] = [0, 1].map((share) => quantile(near, share) ?? 0);
+    this.centre = near.reduce((sum, value) => sum + value / near.length, 0);
     const margin = MARGIN * (high - low || Math.abs(low) || 1);
     [this.low, this.span] = [low - margin, high - low + 2 * margin];
   }
@@ -114,13 +120,23 @@ function chooseColumns() {
   targets = Float64Array.from(rows, (row) => data.targets[row]);
   if (classes.length) targets = Int32Array.from(targets);
   byId("k").max = Math.max(1, Math.min(data.largestK, rows.length));
-  byId("gaps").textContent = gaps ? `Left out for an empty cell in these columns: ${figure(gaps)} of ${figure(data.targets.length)} rows.` : "";
+  const shares = rows.map((_, row) => axes.map((axis) => axis.share(axis.values[row])));
+  const strays = shares.filter((both) => both.some((share) => share < 0 || share > 1)).length;
+  const crowd = (corner) => shares.filter((both) => isInCorner(both, corner)).length;
+  corners = [[0, 1], [1, 1], [1, 0], [0, 0]].sort((a, b) => crowd(a) - crowd(b));
+  byId("gaps").textContent =
+    (gaps ? `Left out for an empty cell in these columns: ${figure(gaps)} of ${figure(data.targets.length)} rows. ` : "") +
+    (strays ? `Beyond the axes, but still voting: ${figure(strays)}.` : "");
   ["x", "y"].forEach((side, at) => {
     byId(`${side}-name`).textContent = byId(`${side}-label`).textContent = columns[at].name;
   });
-  moveQuery(axes.map((axis) => axis.rounded(axis.values.reduce((sum, value) => sum + value / rows.length, 0))));
+  moveQuery(axes.map((axis) => axis.rounded(axis.centre)));
   drawRows();
   invalidate();
+}
+
+function isInCorner(shares, corner) {
+  return shares.every((share, at) => Math.abs(share - corner[at]) < 0.4);
 }
 
 function moveQuery(point, isTyped = false) {
@@ -292,14 +308,15 @@ function drawLinks(pen, place, neighbours, radii, radius) {
   neighbours.forEach(({ row }, at) => drawMarker(pen, ends[at], targets[row], radius, radius / 4));
 }
 
-/** The neighbourhood again, enlarged, in an upper corner that the query is not in. */
+/** The neighbourhood again, enlarged, in the emptiest corner that the query is not in. */
 function drawCloseUp(pen, place, neighbours, radii) {
   const [width, height] = plotSize(), side = Math.min(170, 0.38 * Math.min(width, height));
-  const [x0, y0] = place(...query), zoom = (0.38 * side) / Math.max(...radii);
-  const left = x0 < width / 2 && y0 < height / 2 ? width - side - 6 : 6, top = 6;
+  const [x0, y0] = place(...query), zoom = (0.36 * side) / Math.max(...radii);
+  const [isRight, isTop] = corners.find((corner) => !isInCorner([x0 / width, 1 - y0 / height], corner));
+  const left = isRight ? width - side - 6 : 6, top = isTop ? 6 : height - side - 6;
   const enlarged = (x, y) => {
     const [across, down] = place(x, y);
-    return [left + side / 2 + (across - x0) * zoom, top + side / 2 + (down - y0) * zoom];
+    return [left + side / 2 + (across - x0) * zoom, top + side / 2 + 6 + (down - y0) * zoom];
   };
   pen.save();
   pen.beginPath();
@@ -345,7 +362,7 @@ function follow(event) {
 }
 
 byId("plot").addEventListener("pointerdown", (event) => {
-  // A finger beside the query may be scrolling. If it only taps, a click follows.
+  // A finger beside the query may be scrolling. If it only taps, it is followed when it lifts.
   if (event.button || (event.pointerType === "touch" && event.target !== byId("query"))) return;
   byId("plot").setPointerCapture(event.pointerId);
   follow(event);
@@ -353,10 +370,10 @@ byId("plot").addEventListener("pointerdown", (event) => {
 byId("plot").addEventListener("pointermove", (event) => {
   if (byId("plot").hasPointerCapture(event.pointerId)) follow(event);
 });
-byId("plot").addEventListener("click", (event) => {
-  follow(event);
-  byId("query").focus({ preventScroll: true });
+byId("plot").addEventListener("pointerup", (event) => {
+  if (event.pointerType === "touch") follow(event);
 });
+byId("plot").addEventListener("click", () => byId("query").focus({ preventScroll: true }));
 byId("query").addEventListener("keydown", (event) => {
   if (!(event.key in ARROWS)) return;
   event.preventDefault();

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
+from scipy.stats import rankdata
 from sklearn.base import is_classifier
 from sklearn.preprocessing import StandardScaler
 
@@ -16,12 +17,14 @@ from nearkin.plot import style
 
 SHOWN_ROWS, OFFERED_COLUMNS = 5000, 12
 FEW_VALUES = 8  # a column with no more makes a poor first picture
-ALIGNED = 0.9  # so do two columns with this correlation
+ALIGNED = 0.9  # so do two columns with this rank correlation
 FIRST_K, LARGEST_K = 15, 100
 RAMP_STEPS = 128
 
 
-def view(model: Any, table: Table, y: Any, columns: Sequence[str] | None) -> dict[str, Any] | None:
+def view_data(
+    model: Any, table: Table, y: Any, columns: Sequence[str] | None
+) -> dict[str, Any] | None:
     """None if there are not two columns of numbers to show."""
     rows = sample(len(table), SHOWN_ROWS)
     names = _best_columns(model, table, rows) if columns is None else _checked(columns)
@@ -43,12 +46,9 @@ def view(model: Any, table: Table, y: Any, columns: Sequence[str] | None) -> dic
 def _best_columns(model: Any, table: Table, rows: Any) -> list[str]:
     """The heaviest first, except that the first two should make a good picture."""
     weights = model.column_weights_
-    cells = {
-        name: np.ma.masked_invalid(numbers(table[name])[rows])
-        for name, kind in model.kinds_.items()
-        if kind == "number"
-    }
-    distinct = {name: len(np.unique(own.compressed())) for name, own in cells.items()}
+    kinds = model.kinds_
+    cells = {name: numbers(table[name])[rows] for name in kinds if kinds[name] == "number"}
+    distinct = {name: len(np.unique(own[own == own])) for name, own in cells.items()}
     names = [name for name in cells if distinct[name] > 1]
     names.sort(key=lambda name: (distinct[name] <= FEW_VALUES, -weights[name]))
     names = names[:OFFERED_COLUMNS]
@@ -61,10 +61,9 @@ def _best_columns(model: Any, table: Table, rows: Any) -> list[str]:
 
 def _differ(first: Any, second: Any) -> bool:
     """Whether rows have both columns, and do not lie along a line."""
-    pairs = np.ma.compress_rows(np.ma.column_stack([first, second]))
-    return len(pairs) > 2 and bool(
-        np.ptp(pairs, axis=0).all() and abs(np.corrcoef(pairs.T)[0, 1]) < ALIGNED
-    )
+    ranks = rankdata(np.array([first, second])[:, ~np.isnan(first + second)], axis=1)
+    are_varied = ranks.size and np.ptp(ranks, axis=1).all()
+    return bool(are_varied and abs(np.corrcoef(ranks)[0, 1]) < ALIGNED)
 
 
 def _checked(columns: Sequence[str]) -> list[str]:

@@ -75,7 +75,7 @@ def residuals(truth: Any, predictions: Any, ax: Any = None) -> Axes:
     truth, predictions = np.asarray(truth, np.float64), np.asarray(predictions, np.float64)
     if truth.ndim != 1 or truth.shape != predictions.shape:
         raise ValueError(
-            f"Give one prediction for each target, not shapes {predictions.shape} and {truth.shape}."
+            f"Give one prediction per target, not shapes {predictions.shape} and {truth.shape}."
         )
     axes, rows = _chart(ax), sample(len(truth), DRAWN_ERRORS)
     errors = (truth - predictions)[rows]

@@ -9,6 +9,7 @@ So some segments separate nothing, and all overshoot their corners. That is what
 collinear and concyclic rows safe: no rounding can leave a gap in a true boundary.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,7 +38,8 @@ def boundary_segments(vote: Vote, margin: float) -> Array | None:
     """Ends of segments, as (n, 2, 2); None if that is too much work. Tiles overlap by `margin`."""
     centres, half = np.full((1, 2), 0.5), 0.5
     # An entry is a row that matters in a tile. Entries stay sorted by tile, then by row.
-    tiles, rows = np.zeros(len(vote.sites), np.intp), np.arange(len(vote.sites))
+    rows: Array = np.arange(len(vote.sites))
+    tiles = np.zeros_like(rows)
     kinds, pieces, entries, drawn = _kinds(vote), [], 0, 0
     for depth in range(DEEPEST + 1):
         if (entries := entries + len(rows)) > MOST_ENTRIES:
@@ -45,7 +47,8 @@ def boundary_segments(vote: Vote, margin: float) -> Array | None:
         low, high = _ranges(vote, centres, half + margin, tiles, rows)
         in_reach = low <= _ranked(high, tiles, vote.k)[tiles]
         is_sure = high < _ranked(low, tiles, vote.k + 1)[tiles]
-        tiles, rows, low, high, is_sure = (a[in_reach] for a in (tiles, rows, low, high, is_sure))
+        tiles, rows, is_sure = tiles[in_reach], rows[in_reach], is_sure[in_reach]
+        low, high = low[in_reach], high[in_reach]
         is_open, doubts, crowd = _doubts(vote, tiles, rows, low, high, is_sure)
         is_done = is_open & ((crowd <= FEW) | (depth == DEEPEST))
         for doubt in doubts:
@@ -128,7 +131,7 @@ def _doubts(
     return is_open, doubts, crowd
 
 
-def _pairs(tiles: Array, sites: Array, kinds: Array) -> Any:
+def _pairs(tiles: Array, sites: Array, kinds: Array) -> Iterator[tuple[Array, Array, Array]]:
     """Batches of a tile and two of its sites that vote differently."""
     is_new = _starts(tiles, sites)
     tiles, sites = tiles[is_new], sites[is_new]

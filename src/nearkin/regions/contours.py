@@ -44,7 +44,7 @@ def _patches(codes: Array) -> tuple[Array, Array]:
     label that gets each."""
     along, up = codes[:, 1:] != codes[:, :-1], codes[1:] != codes[:-1]
     sides = along[:-1], up[:, 1:], along[1:], up[:, :-1]
-    ys, xs = np.nonzero(sum(side.view(np.int8) for side in sides) > 2)
+    ys, xs = np.nonzero(np.sum(sides, axis=0, dtype=np.int8) > 2)
     cells, crossed = np.nonzero(np.column_stack([side[ys, xs] for side in sides]))
     corners = np.column_stack([xs, ys])[cells] + MIDPOINTS[crossed]
     rings = shapely.linearrings(corners, indices=cells) if len(cells) else np.empty(0, object)

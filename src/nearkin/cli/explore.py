@@ -1,0 +1,22 @@
+"""`nearkin explore`."""
+
+import sys
+from argparse import Namespace
+
+from nearkin.cli import console
+from nearkin.cli.learning import learn, report
+from nearkin.cli.output import check_destination
+from nearkin.explorer import explore
+
+
+def run(options: Namespace) -> None:
+    check_destination(options.output, options.table)
+    lesson = learn(options)
+    console.progress("Drawing the page", None)
+    page = explore(lesson.model, lesson.table, lesson.targets)
+    report(lesson.model, lesson)
+    if options.output == "-":
+        sys.stdout.buffer.write(page.html.encode(errors="replace"))
+    else:
+        page.save(options.output)
+        console.say(f"\nSaved {options.output}. Its last line says which of your data it holds.")

@@ -1,0 +1,75 @@
+"""Neighbours by description: distances between the items' rows, as similarities from 0 to 1."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.engines.sparse.products import Sparse
+from nearkin.features import TableEncoder
+from nearkin.features.frames import Table
+from nearkin.features.kinds import choose_readers
+from nearkin.index import Index
+
+STEEPNESS = 4  # two items at the usual distance have a similarity of 2 ** -STEEPNESS
+
+
+@dataclass(frozen=True)
+class Attributes:
+    items: NDArray[np.int32]  # those that have a description, in order
+    points: NDArray[np.float64]  # their coordinates
+    kinds: dict[str, str]
+
+    @classmethod
+    def fit(
+        cls,
+        rows: Table,
+        items: NDArray[np.int32],
+        kinds: Mapping[Any, str] | None,
+        weights: Mapping[Any, float] | None,
+    ) -> Self | None:
+        """From one or more rows for each item. None, if no column can tell items apart."""
+        if all(reader.kind == "ignore" for reader in choose_readers(rows, kinds)):
+            return None
+        encoder = TableEncoder(kinds, weights).fit(rows)
+        order = np.argsort(items, kind="stable")
+        distinct, firsts, counts = np.unique(items[order], return_index=True, return_counts=True)
+        points = np.add.reduceat(encoder.transform(rows)[order], firsts) / counts[:, None]
+        return cls(distinct, points, encoder.kinds_)
+
+    @functools.cached_property
+    def usual_square(self) -> float:
+        """The mean squared distance between two items."""
+        return 2 * float(self.points.var(axis=0).sum()) or 1.0
+
+
+class Lookalikes:
+    """Searches some of the described items."""
+
+    def __init__(self, attributes: Attributes, among: NDArray[np.bool_], n_jobs: int | None):
+        """`among` has a flag for every item."""
+        chosen = among[attributes.items]
+        self._attributes, self._items, self._width = (
+            attributes,
+            attributes.items[chosen],
+            len(among),
+        )
+        self._index = Index(attributes.points[chosen], n_jobs=n_jobs)
+
+    def links(self, items: NDArray[Any], k: int) -> Sparse:
+        """For each item, its similarities to the k nearest others."""
+        known, shape = self._attributes, (len(items), self._width)
+        rows = np.flatnonzero(np.isin(items, known.items))
+        if not len(rows):
+            return Sparse.from_entries(rows, rows, shape)
+        queries = known.points[np.searchsorted(known.items, items[rows])]
+        distances, places = self._index.search(queries, min(k + 1, len(self._items)))
+        found = self._items[places]
+        kept = found != items[rows, None]
+        kept &= kept.cumsum(axis=1) <= k
+        similarities = (1 + distances[kept] ** 2 / known.usual_square) ** -STEEPNESS
+        owners = np.repeat(rows, kept.sum(axis=1))
+        return Sparse.from_entries(owners, found[kept], shape, similarities)

@@ -1,0 +1,96 @@
+"""Score a model on interactions that it never saw, beside recommending what is popular."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.engines.sparse.products import Sparse
+from nearkin.recommend.model import Model
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Held-out scores. Recall and NDCG are means over the `users` who have a held-out like.
+
+    The popularity baseline recommends the most liked items that a user does not own, and predicts
+    an item's mean rating. Without ratings, both RMSEs are None.
+    """
+
+    n: int
+    held_out: int
+    users: int
+    recall: float
+    ndcg: float
+    rmse: float | None
+    popular_recall: float
+    popular_ndcg: float
+    popular_rmse: float | None
+
+    def __str__(self) -> str:
+        rows = [
+            (f"Recall@{self.n}", self.recall, self.popular_recall),
+            (f"NDCG@{self.n}", self.ndcg, self.popular_ndcg),
+            ("RMSE", self.rmse, self.popular_rmse),
+        ]
+        return "\n".join(
+            [
+                f"Held out: {self.held_out:,} interactions, with likes by {self.users:,} users",
+                f"{'':12}{'Model':>8}{'Popular':>10}",
+                *(
+                    f"{name:12}{own:8.3f}{base:10.3f}"
+                    for name, own, base in rows
+                    if own is not None
+                ),
+            ]
+        )
+
+
+def evaluate(whole: Model, is_held_out: NDArray[np.bool_], n: int) -> Evaluation:
+    """Fit again without these interactions, and score on them."""
+    known, hidden = whole.owned.only(~is_held_out), whole.owned.only(is_held_out)
+    model = Model(known, whole.attributes, whole.settings)
+    wanted = model.liked_among(hidden)
+    users = int(np.count_nonzero(wanted.lengths()))
+    if not users or is_held_out.all():
+        raise ValueError(
+            f"Holding out {len(hidden.columns):,} of {len(is_held_out):,} interactions leaves "
+            f"{'nothing to learn from' if users else 'no like to look for'}."
+        )
+    popular = model.popular(known, np.full(len(known), min(n, known.width)))
+    own, baseline = _errors(model, hidden) if len(hidden.values) else (None, None)
+    return Evaluation(
+        n,
+        len(hidden.columns),
+        users,
+        *_recall_and_ndcg(model.best(model.likes, known, n), wanted, n),
+        own,
+        *_recall_and_ndcg(popular, wanted, n),
+        baseline,
+    )
+
+
+def _recall_and_ndcg(lists: Sparse, wanted: Sparse, n: int) -> tuple[float, float]:
+    users, counts = lists.owners(), wanted.lengths()
+    pairs = wanted.owners().astype(np.int64) << 32 | wanted.columns
+    listed = users.astype(np.int64) << 32 | lists.columns
+    hits = np.flatnonzero(np.append(pairs, -1)[np.searchsorted(pairs, listed)] == listed)
+    gains = 1 / np.log2(2 + np.arange(min(n, lists.width)))
+    finders = users[hits]
+    ideal = np.cumsum(gains)[np.minimum(counts[finders], len(gains)) - 1]
+    shares = 1 / counts[finders], gains[hits - lists.starts[finders]] / ideal
+    recall, ndcg = (float(each.sum() / np.count_nonzero(counts)) for each in shares)
+    return recall, ndcg
+
+
+def _errors(model: Model, hidden: Sparse) -> tuple[float, float]:
+    known = model.owned
+    counts = np.bincount(known.columns, minlength=known.width)
+    means = np.bincount(known.columns, known.values, known.width) / np.maximum(counts, 1)
+    means[counts == 0] = known.values.mean()
+    predicted = model.ratings.predict(hidden.owners(), hidden.columns, model.settings.n_jobs)
+    own, baseline = (
+        float(np.sqrt(np.mean((guesses - hidden.values) ** 2)))
+        for guesses in (predicted, means[hidden.columns])
+    )
+    return own, baseline

@@ -1,0 +1,104 @@
+"""Users and items as numbers. They are numbered in the order of their ids, which settles ties."""
+
+import contextlib
+import functools
+import numbers
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.features.frames import Column, no_such, plain_objects
+
+TABLE_SPAN = 4  # integers are numbered through a table if it has at most so many cells per row
+
+
+class Ids:
+    """Distinct ids in order: numbers by value, then anything else as text."""
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        self.values = values
+
+    @classmethod
+    def of(cls, column: Column, table: str) -> tuple[Self, NDArray[np.int32]]:
+        """The ids in a column, and each row's number."""
+        values, codes = column.values, column.codes
+        if codes is None:
+            _refuse_gaps(values != values, column, table)
+            distinct, places = _distinct(_as_integers(values))
+            return cls(distinct), places
+        cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in values]
+        is_gap = np.array([cell is None or cell == "" for cell in cells], bool)
+        if is_gap.any():
+            _refuse_gaps(is_gap[codes], column, table)
+        order = sorted(range(len(cells)), key=lambda at: _sorting_key(cells[at]))
+        distinct = np.fromiter(cells, object, len(cells))[order]
+        if all(type(cell) is int for cell in cells):
+            with contextlib.suppress(OverflowError):
+                distinct = distinct.astype(np.int64)
+        return cls(distinct), np.argsort(order).astype(np.int32)[codes]
+
+    def joined(self, other: "Ids") -> tuple["Ids", NDArray[np.int32], NDArray[np.int32]]:
+        """The ids of both, then the new numbers of our own and of the other's."""
+        cells = self.at(slice(None)) + other.at(slice(None))
+        ids, numbers = self.of(Column.of_objects("", cells), "")
+        return ids, numbers[: len(self)], numbers[len(self) :]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def at(self, numbers: Any) -> list[Any]:
+        """These ids, as Python's own values."""
+        return list(plain_objects(self.values[numbers]))
+
+    @functools.cached_property
+    def _numbers(self) -> dict[Any, int]:
+        return {value: at for at, value in enumerate(self.at(slice(None)))}
+
+    def find(self, value: Any, what: str) -> int | None:
+        try:
+            return self._numbers.get(value)
+        except TypeError:
+            hint = " For a basket, pass liked=[...]." if what == "user" else ""
+            raise TypeError(f"{what} must be one id, not {value!r:.60}.{hint}") from None
+
+    def number(self, value: Any, what: str) -> int:
+        """The number of an id that has to be known."""
+        number = self.find(value, what)
+        if number is None:
+            plain = value.item() if isinstance(value, np.generic) else value
+            raise ValueError(no_such(what, plain, self._numbers))
+        return number
+
+
+def _sorting_key(cell: Any) -> tuple[bool, Any]:
+    is_number = type(cell) is not str and isinstance(cell, numbers.Real)
+    return (False, cell) if is_number else (True, str(cell))
+
+
+def _refuse_gaps(is_gap: NDArray[np.bool_], column: Column, table: str) -> None:
+    if is_gap.any():
+        raise ValueError(
+            f"{table}: row {is_gap.argmax()}, column {column.name!r} is empty. Give it an id, or "
+            "drop the row."
+        )
+
+
+def _as_integers(values: NDArray[Any]) -> NDArray[Any]:
+    """Whole numbers often arrive as floats: from an array that also holds ratings, for one."""
+    if values.dtype.kind == "f" and (abs(values) < 2.0**63).all() and not (values % 1).any():
+        return values.astype(np.int64)
+    return values
+
+
+def _distinct(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int32]]:
+    if values.dtype.kind in "iu" and len(values):
+        low, high = int(values.min()), int(values.max())
+        if high - low < TABLE_SPAN * len(values) and high < 2**63:
+            offsets = values.astype(np.int64, copy=False) - low
+            is_used = np.zeros(high - low + 1, bool)
+            is_used[offsets] = True
+            distinct = (np.flatnonzero(is_used) + low).astype(values.dtype)
+            return distinct, (np.cumsum(is_used, dtype=np.int32) - 1)[offsets]
+    distinct, codes = np.unique(values, return_inverse=True)
+    return distinct, codes.astype(np.int32)

@@ -1,0 +1,170 @@
+"""Links from each item to its neighbours, and the lists that follow from them. No ids, no files.
+
+An item's score for a user is the sum of the links to it from the items that the user likes.
+"""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.engines.sparse.products import Product, Sparse, largest
+from nearkin.recommend.attributes import Attributes, Lookalikes
+from nearkin.recommend.behaviour import Behaviour
+from nearkin.recommend.ratings import Ratings
+
+LIKED_SHARE = 0.75  # how far up the scale likes begin
+ESTABLISHED = 20  # interactions at which a link by description has lost half of its weight
+# The extra weight that an item's untouched lookalikes share. It lets a close match compete with
+# established items, while a crowd of them cannot fill a list.
+NEWCOMERS = 4
+
+
+@dataclass(frozen=True)
+class Settings:
+    k: int
+    damping: float
+    shrinkage: float
+    attribute_weight: float
+    liked_from: float | None
+    n_jobs: int | None
+
+
+class Model:
+    def __init__(
+        self,
+        owned: Sparse,
+        attributes: Attributes | None,
+        settings: Settings,
+        fitted: tuple[float | None, Sparse] | None = None,
+    ) -> None:
+        """`owned` is users × items, with any ratings as its values.
+
+        `fitted` has the `liked_from` and `links` of an earlier fit.
+        """
+        self.owned, self.attributes, self.settings = owned, attributes, settings
+        self.liked_from = fitted[0] if fitted else _least_like(owned.values, settings.liked_from)
+        self.likes = self.liked_among(owned)
+        self.links = fitted[1] if fitted else self._find_links(np.arange(owned.width), settings.k)
+        for scaffold in ("_behaviour", "_lookalikes"):  # large, and few calls need them again
+            vars(self).pop(scaffold, None)
+
+    def liked_among(self, owned: Sparse) -> Sparse:
+        if self.liked_from is None:
+            return owned
+        return owned.with_values().only(owned.values >= self.liked_from)
+
+    def neighbours(self, item: int, n: int) -> tuple[NDArray[Any], NDArray[Any]]:
+        """An item's n strongest links."""
+        links, row = self.links, item
+        if n > self.settings.k:
+            links, row = self._find_links(np.array([item]), n), 0
+        others, scores = links[row], links.values[links.starts[row] : links.starts[row + 1]]
+        best = np.lexsort((others, -scores))[:n]
+        return others[best], scores[best]
+
+    def best(self, likes: Sparse, owned: Sparse, n: int) -> Sparse:
+        """For each row, up to n items that it does not own, best first, with their scores.
+
+        A row whose likes lead nowhere gets popular items, with scores of 0.
+        """
+        rows = np.arange(len(likes))
+        found = largest(Product(likes, self.links), rows, n, owned, self.settings.n_jobs)
+        is_lost = found.lengths() == 0
+        if not is_lost.any():
+            return found
+        popular = self.popular(owned, is_lost * min(n, owned.width))
+        places = found.starts[popular.owners()]
+        columns = np.insert(found.columns, places, popular.columns)
+        scores = np.insert(found.values, places, 0.0)
+        return Sparse.of(found.starts + popular.starts, columns, owned.width, scores)
+
+    def popular(self, owned: Sparse, wanted: NDArray[Any]) -> Sparse:
+        """For each row, as many as it wants of the most liked items that it does not own."""
+        ranking, ranks = self._popularity
+        enough = np.minimum(wanted + owned.lengths(), len(ranking)) * (wanted > 0)
+        starts, rows = np.append(0, np.cumsum(enough)), owned.owners()
+        owners = np.repeat(np.arange(len(owned)), enough)
+        offered = Sparse.of(starts, ranking[np.arange(starts[-1]) - starts[owners]], owned.width)
+        is_new, is_offered = np.ones(starts[-1], bool), ranks[owned.columns] < enough[rows]
+        is_new[starts[rows[is_offered]] + ranks[owned.columns[is_offered]]] = False
+        before = np.append(0, np.cumsum(is_new))
+        return offered.only(is_new & (before[1:] - before[starts[owners]] <= wanted[owners]))
+
+    def reasons(self, liked: NDArray[Any], items: NDArray[Any]) -> Sparse:
+        """For each of these items, the links to it from liked items, strongest first."""
+        links = self._links_in_scipy[liked]
+        sources = np.repeat(liked, np.diff(links.indptr))
+        at = np.flatnonzero(np.isin(links.indices, items))
+        order = np.argsort(items)
+        rows = order[np.searchsorted(items, links.indices[at], sorter=order)]
+        ranked = np.lexsort((-links.data[at], rows))
+        at, shape = at[ranked], (len(items), self.owned.width)
+        return Sparse.from_entries(rows[ranked], sources[at], shape, links.data[at])
+
+    @functools.cached_property
+    def ratings(self) -> Ratings:
+        is_new = self._counts == 0
+        links = self.links.only(is_new[self.links.owners()])
+        # An item that nobody has touched has links by description alone.
+        similarities = links.values / (self.settings.attribute_weight or 1)
+        return Ratings(self.owned, links.with_values(similarities))
+
+    @functools.cached_property
+    def _links_in_scipy(self) -> Any:
+        return self.links.to_scipy()
+
+    @functools.cached_property
+    def _counts(self) -> NDArray[np.int64]:
+        return np.bincount(self.owned.columns, minlength=self.owned.width)
+
+    @functools.cached_property
+    def _popularity(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The items that anyone likes, most liked first; and every item's rank."""
+        counts = np.bincount(self.likes.columns, minlength=self.likes.width)
+        order = np.argsort(-counts, kind="stable")
+        return order[: np.count_nonzero(counts)], np.argsort(order)
+
+    @functools.cached_property
+    def _behaviour(self) -> Behaviour:
+        return Behaviour(self.likes, self.settings.damping, self.settings.shrinkage)
+
+    @functools.cached_property
+    def _lookalikes(self) -> list[Lookalikes]:
+        """Untouched items are searched apart, so that older ones cannot take all of the places."""
+        known = self.attributes
+        return [
+            Lookalikes(known, among, self.settings.n_jobs)
+            for among in (self._counts > 0, self._counts == 0)
+            if known is not None and among[known.items].any()
+        ]
+
+    def _find_links(self, items: NDArray[Any], k: int) -> Sparse:
+        if not len(self.owned):
+            return self._lookalikes[0].links(items, k)
+        shared = self._behaviour.links(items, k, self.settings.n_jobs)
+        if self.attributes is None or not self.settings.attribute_weight:
+            return shared
+        links = shared.to_scipy()
+        for lookalikes in self._lookalikes:
+            links = links + self._weighted(items, lookalikes.links(items, k)).to_scipy()
+        return Sparse.from_scipy(links)
+
+    def _weighted(self, items: NDArray[Any], alike: Sparse) -> Sparse:
+        """Links by description, as they count beside those by shared users."""
+        rows = alike.owners()
+        own, other = self._counts[items][rows], self._counts[alike.columns]
+        faded = alike.values * ESTABLISHED / (ESTABLISHED + np.minimum(own, other))
+        claims = alike.values**2 * ((own > 0) & (other == 0))
+        bonus = NEWCOMERS * claims / np.maximum(np.bincount(rows, claims)[rows], 1)
+        return alike.with_values(self.settings.attribute_weight * (faded + bonus))
+
+
+def _least_like(ratings: NDArray[np.float64], given: float | None) -> float | None:
+    if not len(ratings):
+        return None
+    # From 0, so that a table of only 4s and 5s is not read as a scale of its own.
+    bottom = min(ratings.min(), 0)
+    return float(bottom + LIKED_SHARE * (ratings.max() - bottom)) if given is None else given

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin import features
 from nearkin.engines.sparse.products import Sparse
-from nearkin.features import TableEncoder
 from nearkin.features.frames import Table
 from nearkin.features.kinds import choose_readers
 from nearkin.index import Index
@@ -34,7 +34,7 @@ class Attributes:
         """From one or more rows for each item. None, if no column can tell items apart."""
         if all(reader.kind == "ignore" for reader in choose_readers(rows, kinds)):
             return None
-        encoder = TableEncoder(kinds, weights).fit(rows)
+        encoder = features.TableEncoder(kinds, weights).fit(rows)  # only this loads scikit-learn
         order = np.argsort(items, kind="stable")
         distinct, firsts, counts = np.unique(items[order], return_index=True, return_counts=True)
         points = np.add.reduceat(encoder.transform(rows)[order], firsts) / counts[:, None]

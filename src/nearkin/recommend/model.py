@@ -17,9 +17,7 @@ from nearkin.recommend.ratings import Ratings
 
 LIKED_SHARE = 0.75  # how far up the scale likes begin
 ESTABLISHED = 20  # interactions at which a link by description has lost half of its weight
-# The extra weight that an item's untouched lookalikes share. It lets a close match compete with
-# established items, while a crowd of them cannot fill a list.
-NEWCOMERS = 4
+FORERUNNERS = 10  # the lookalikes whose place an untouched item takes
 
 
 @dataclass(frozen=True)
@@ -48,8 +46,15 @@ class Model:
         self.liked_from = fitted[0] if fitted else _least_like(owned.values, settings.liked_from)
         self.likes = self.liked_among(owned)
         self.links = fitted[1] if fitted else self._find_links(np.arange(owned.width), settings.k)
-        for scaffold in ("_behaviour", "_lookalikes"):  # large, and few calls need them again
+        for scaffold in (
+            "_behaviour",
+            "_lookalikes",
+            "_heirs",
+        ):  # large, and few calls need them again
             vars(self).pop(scaffold, None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.owned, self.attributes, self.settings, (self.liked_from, self.links))
 
     def liked_among(self, owned: Sparse) -> Sparse:
         if self.liked_from is None:
@@ -133,7 +138,7 @@ class Model:
 
     @functools.cached_property
     def _lookalikes(self) -> list[Lookalikes]:
-        """Untouched items are searched apart, so that older ones cannot take all of the places."""
+        """Touched items, then untouched ones: apart, so that neither takes all of the places."""
         known = self.attributes
         return [
             Lookalikes(known, among, self.settings.n_jobs)
@@ -141,25 +146,37 @@ class Model:
             if known is not None and among[known.items].any()
         ]
 
+    @functools.cached_property
+    def _heirs(self) -> Sparse:
+        """For each item, its k largest shares in the untouched items that resemble it."""
+        untouched = np.flatnonzero(self._counts == 0)
+        alike = self._lookalikes[0].links(untouched, FORERUNNERS)
+        rows, weights = alike.owners(), alike.values**2
+        shares = alike.with_values(weights / np.bincount(rows, weights)[rows]).transposed()
+        heirs = Sparse.of(shares.starts, untouched[shares.columns], alike.width, shares.values)
+        # Thousands may resemble one item, and each item that links to it would read them all.
+        own, k, n_jobs = Sparse.identity(alike.width), self.settings.k, self.settings.n_jobs
+        return largest(Product(own, heirs), np.arange(alike.width), k, own, n_jobs)
+
     def _find_links(self, items: NDArray[Any], k: int) -> Sparse:
         if not len(self.owned):
             return self._lookalikes[0].links(items, k)
-        shared = self._behaviour.links(items, k, self.settings.n_jobs)
-        if self.attributes is None or not self.settings.attribute_weight:
+        n_jobs, weight = self.settings.n_jobs, self.settings.attribute_weight
+        shared = self._behaviour.links(items, k, n_jobs)
+        if self.attributes is None or not weight:
             return shared
-        links = shared.to_scipy()
+        parts = [shared]
         for lookalikes in self._lookalikes:
-            links = links + self._weighted(items, lookalikes.links(items, k)).to_scipy()
-        return Sparse.from_scipy(links)
-
-    def _weighted(self, items: NDArray[Any], alike: Sparse) -> Sparse:
-        """Links by description, as they count beside those by shared users."""
-        rows = alike.owners()
-        own, other = self._counts[items][rows], self._counts[alike.columns]
-        faded = alike.values * ESTABLISHED / (ESTABLISHED + np.minimum(own, other))
-        claims = alike.values**2 * ((own > 0) & (other == 0))
-        bonus = NEWCOMERS * claims / np.maximum(np.bincount(rows, claims)[rows], 1)
-        return alike.with_values(self.settings.attribute_weight * (faded + bonus))
+            alike = lookalikes.links(items, k)
+            fewest = np.minimum(self._counts[items][alike.owners()], self._counts[alike.columns])
+            parts.append(alike.with_values(weight * alike.values / (1 + fewest / ESTABLISHED)))
+        if len(self._lookalikes) == 2:
+            # An untouched item has no cosine of its own, so it gets the mean of its lookalikes'.
+            rows = np.arange(len(items))
+            own = Sparse.from_entries(rows, items, (len(items), shared.width))
+            cosines = Sparse.from_scipy(shared.to_scipy() + own.to_scipy())
+            parts.append(largest(Product(cosines, self._heirs), rows, k, own, n_jobs))
+        return Sparse.from_scipy(sum(part.to_scipy() for part in parts))
 
 
 def _least_like(ratings: NDArray[np.float64], given: float | None) -> float | None:

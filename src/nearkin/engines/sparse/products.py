@@ -62,7 +62,8 @@ class Sparse(Bundle):
         return cls.of(matrix.indptr, matrix.indices, matrix.shape[matrix.format == "csr"], values)
 
     def to_scipy(self) -> Any:
-        values = self.values if len(self.values) else np.ones(len(self.columns), bool)
+        has_values = len(self.values) == len(self.columns)
+        values = self.values if has_values else np.ones(len(self.columns), bool)
         # With starts of a wider type, SciPy would widen the columns too.
         starts = self.starts.astype(np.int32) if len(values) < 2**31 else self.starts
         return scipy.sparse.csr_array((values, self.columns, starts), (len(self), self.width))

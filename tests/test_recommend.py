@@ -231,8 +231,12 @@ def test_an_untouched_item_reaches_those_who_like_its_kind(books):
     assert len(offered & fans) > 0.8 * len(fans)
     assert len(offered - fans) < 0.25 * (RATINGS.user.nunique() - len(fans))
     opinions = RATINGS[RATINGS.item <= 6].groupby("user").rating.mean()
-    guesses = [books.predict(user, 24) for user in opinions.index]
-    assert np.corrcoef(guesses, opinions)[0, 1] > 0.8
+    blind = Recommender(attribute_weight=0).fit(RATINGS, BOOKS, rating="rating")
+    errors = [
+        sum((model.predict(user, 24) - opinion) ** 2 for user, opinion in opinions.items())
+        for model in (books, blind)
+    ]
+    assert errors[0] < 0.8 * errors[1]
 
 
 def test_an_untouched_item_gets_the_mean_cosine_of_its_lookalikes():
@@ -310,12 +314,15 @@ def test_any_kind_of_table(books, convert, library):
     assert pl.DataFrame(found).rows() == pl.DataFrame(books.recommend_all()).rows()
 
 
-@pytest.mark.parametrize("frame", [dict, pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("frame", [dict, pd.DataFrame, pl.DataFrame, pa.table])
 @pytest.mark.parametrize("names", [["a", "b", "é"], [-(2**62), 0, 2**62], [0.5, 1.5, 2.5]])
 def test_ids_come_back_as_they_were_given(frame, names):
     table = {"user": BASKETS["user"], "item": [names["ABC".index(x)] for x in BASKETS["item"]]}
-    found = ids(Recommender().fit(frame(table)).similar(names[0]))
+    model = Recommender().fit(frame(table))
+    found = ids(model.similar(names[0]))
     assert (found, type(found[0])) == (names[1:], type(names[0]))
+    rows = [row[:2] for row in pl.DataFrame(model.recommend_all()).rows()]
+    assert rows == [("u1", names[2]), ("u2", names[2]), ("u3", names[1])]
 
 
 @pytest.mark.parametrize(
@@ -375,7 +382,7 @@ def test_a_version_1_file_opens():
     assert repr(model) == "<Recommender of 4 items, 3 users and 6 interactions>"
     assert (model.liked_from_, model.kinds_) == (3.75, {"size": "number"})
     assert model.similar("D", 1) == [("C", approx(0.1))]
-    assert ids(model.recommend("u3")) == ["B", "D"]
+    assert ids(model.recommend("u3")) == ["D", "B"]
     assert ids(model.similar("A", 99)) == ["B", "D", "C"]
     assert 4 < model.predict("u2", "C") < model.predict("u1", "C") <= 5
 

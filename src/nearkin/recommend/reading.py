@@ -85,12 +85,23 @@ def _columns(given: Any, names: list[str]) -> list[Column]:
         held = frame.collect_schema().names()
         if set(names) <= set(held):
             frame = frame.lazy().select(nw.nth([held.index(name) for name in names])).collect()
-            return [read_column(str(series.name), series) for series in frame.iter_columns()]
+            return list(map(_column, frame.iter_columns()))
     table = read_table(given)
     if not table.is_named and len(table.columns) >= len(names):
         pairs = zip(names, table.columns.values(), strict=False)
         return [Column(name, column.values, column.codes) for name, column in pairs]
     return [_named(table, name, "interactions") for name in names]
+
+
+def _column(series: Any) -> Column:
+    name = str(series.name)
+    if series.dtype not in (nw.String, nw.Categorical) or series.null_count() or not len(series):
+        return read_column(name, series)
+    # The frame's own library numbers text without making a Python object for every row.
+    series = series.cast(nw.String) if series.implementation.is_polars() else series
+    distinct = series.unique().sort().to_list()
+    codes = series.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int64)
+    return Column(name, np.fromiter(distinct, object, len(distinct)), codes.to_numpy())
 
 
 def _named(table: Table, name: str, what: str) -> Column:

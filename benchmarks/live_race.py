@@ -23,12 +23,13 @@ UPDATED = [
     ("uniform", 1_000_000, 3, 10_000),
 ]
 FILTERED = [
+    ("gaussian", 100_000, 16, 1_000),
     ("gaussian", 100_000, 128, 1_000),
     ("gaussian", 1_000_000, 32, 1_000),
     ("far_clusters", 200_000, 384, 1_000),
     ("uniform", 1_000_000, 3, 1_000),
 ]
-OWN_FILTERS = 40  # queries that each have a filter of their own
+REPEATS = 100  # queries that a filter has served before it counts as known
 
 
 def row(*cells):
@@ -105,7 +106,7 @@ def memory(label, make, count, batch, random):
 
 def filters(label, make, count, batch, random):
     import faiss
-    from race import best_time
+    from race import best_time, timed
 
     import nearkin
 
@@ -120,34 +121,32 @@ def filters(label, make, count, batch, random):
         kinds = faiss.IDSelectorArray(ids), faiss.IDSelectorBitmap(bits)
         return [faiss.SearchParameters(sel=kind) for kind in kinds]
 
-    def ratio(ours, theirs, scale=1):
-        own, other = best_time(ours), scale * min(map(best_time, theirs))
+    def ratio(own, other):
         figure = f"{other / own:.1f}" if other >= 2 * own else f"**{other / own:.2f}**"
         return f"{duration(own)}, {figure}"
 
     for share in (0.01, 0.5):
-        each = [np.flatnonzero(random.random(count) < share) for _ in range(OWN_FILTERS)]
-        ids, (array, bitmap) = each[0], selectors(each[0])
+        draw = partial(_some_ids, random, count, share)
+        ids, cells = draw(), []
         expected = nearkin.Index(rows[ids], ids=ids).search(queries, K)
         np.testing.assert_array_equal(index.search(queries, K, ids), expected)
-        # With half allowed FAISS takes seconds, evenly spread over the queries, so it gets a tenth.
-        scale, few = 10 if share > 0.1 else 1, queries[:OWN_FILTERS]
-        own_arrays = [faiss.SearchParameters(sel=faiss.IDSelectorArray(own)) for own in each]
+        for some in (queries, queries[:1]):
+            # With half allowed FAISS takes seconds, the same for each query, so it gets a tenth.
+            trial = some[: max(1, len(some) // 10)] if share > 0.1 else some
+            searches = (partial(peer.search, trial, K, params=kind) for kind in selectors(ids))
+            theirs = min(map(best_time, searches)) * len(some) / len(trial)
+            new = min(timed(partial(index.search, some, K, draw())) for _ in range(5))
+            for _ in range(REPEATS // len(some)):
+                index.search(some, K, ids)
+            cells += (
+                ratio(new, theirs),
+                ratio(best_time(partial(index.search, some, K, ids)), theirs),
+            )
+        row(label, f"{share:.0%}", *cells)
 
-        def singly(own_arrays=own_arrays, few=few):
-            for query, own in zip(few, own_arrays, strict=True):
-                peer.search(query[None], K, params=own)
 
-        def both(some, kinds=(array, bitmap)):
-            return [partial(peer.search, some, K, params=kind) for kind in kinds]
-
-        row(
-            label,
-            f"{share:.0%}",
-            ratio(partial(index.search, queries, K, ids), both(queries[: batch // scale]), scale),
-            ratio(partial(index.search, queries[:1], K, ids), both(queries[:1])),
-            ratio(partial(index.search, few, K, each), [singly]),
-        )
+def _some_ids(random, count, share):
+    return np.flatnonzero(random.random(count) < share)
 
 
 SECTIONS = {
@@ -157,7 +156,11 @@ SECTIONS = {
         "Rows, Mean update, Slowest, First batch, Later batches, Lone query, Between updates",
     ),
     "memory": (memory, UPDATED[1::2], "Rows, After the updates, Fresh"),
-    "filters": (filters, FILTERED, "Rows, Allowed, Batch, Lone query, A filter each"),
+    "filters": (
+        filters,
+        FILTERED,
+        "Rows, Allowed, Batch (new filter), Batch (known), Lone query (new), Lone query (known)",
+    ),
 }
 
 

@@ -234,6 +234,17 @@ def test_filters_and_removals_that_leave_only_far_rows(columns):
     assert_array_equal(index.search(rows[0], 5)[1], [order[700:705]])
 
 
+def test_a_filter_that_comes_again_gets_an_engine_that_no_other_filter_uses():
+    index, allow = Index(column(*range(4000))), np.array([10, 40, 3000])
+    for _ in range(300):
+        assert index.search([0], 2, allow)[1].tolist() == [[10, 40]]
+    assert index._now.whole.subsets.recall(allow).engine
+    allow[:2] = 20, 30  # as many ids, with the same sum
+    assert index.search([0], 2, allow)[1].tolist() == [[20, 30]]
+    index.remove(20)
+    assert index.search([0], 2, allow)[1].tolist() == [[30, 3000]]
+
+
 def test_ids_stay_and_are_never_handed_out_twice(tmp_path):
     index = Index(column(0, 10, 20))
     index.remove(0)

@@ -15,22 +15,23 @@ ASSUMED_MEMORY = 2**33  # where the system does not say
 CGROUPS, OWN_PROCESS = Path("/sys/fs/cgroup"), Path("/proc/self")
 
 
-def _is_large_map(values: Any) -> bool:
+def _large_map(values: Any) -> mmap.mmap | None:
     if not isinstance(values, np.ndarray) or values.nbytes < MAPPED_BYTES:
-        return False
+        return None
     while isinstance(values, np.ndarray):
         values = values.base
-    return isinstance(values, mmap.mmap)
+    return values if isinstance(values, mmap.mmap) else None
 
 
 def stays_in_file(values: Any) -> bool:
     """Whether an index reads these rows where they are, instead of copying them."""
-    return _is_large_map(values) and not values.flags.writeable
+    file = _large_map(values)
+    return file is not None and memoryview(file).readonly
 
 
 def outgrows_memory(values: Any, *, is_widened: bool = False) -> bool:
     """Whether these are mapped rows whose engine might not fit. Widened ones get a float64 copy."""
-    if not _is_large_map(values):
+    if _large_map(values) is None:
         return False
     value_bytes = max(values.itemsize, 4) + 10 * is_widened
     return bool(2 * len(values) * (values.shape[1] * value_bytes + 16) > allowed_bytes())

@@ -14,12 +14,22 @@ from nearkin.threads import pieces, run, thread_count
 SORTED_TOGETHER = 2**21  # queries; bounds the memory that their order takes
 FEW = 8  # queries that are answered at once, with scratch space kept from call to call
 KEPT_K = 1024  # larger scratch space is not kept
+KEPT_KINDS = 8  # of scratch space; searches under a filter ask for several values of k in turn
 
 # Takes a batch of queries, a radius, and the arrays for all distances and ids.
 Searcher = Callable[[Any, float, NDArray[np.float64], NDArray[np.int64]], object]
 SEARCHER_ARGUMENTS = np.empty((0, 0)), 0.0, np.empty((0, 0)), np.empty((0, 0), np.int64)
 # A searcher, and the array in which it looks up each query's row of the output.
 Worker = tuple[Searcher, NDArray[np.int64]]
+
+
+class Shelves(dict[Any, list[Any]]):
+    """Idle scratch space by kind. A thread pops what it uses, and appends it afterwards."""
+
+    def __missing__(self, kind: Any) -> list[Any]:
+        if len(self) >= KEPT_KINDS:
+            self.clear()
+        return self.setdefault(kind, [])
 
 
 class BatchedEngine(Engine):
@@ -32,7 +42,7 @@ class BatchedEngine(Engine):
 
     def __init__(self, seconds_per_query: float) -> None:
         self._seconds = seconds_per_query  # a rough figure, for one thread and a small k
-        self._idle: list[tuple[int, Searcher]] = []
+        self._idle = Shelves()
 
     @abstractmethod
     def _worker(self, k: int, queries: int) -> Worker:
@@ -56,14 +66,13 @@ class BatchedEngine(Engine):
         count = queries.shape[0]
         distances, ids = np.empty((count, k)), np.empty((count, k), np.int64)
         if count <= FEW and k <= KEPT_K:
+            idle = self._idle[k]
             try:
-                size, search = self._idle.pop()
+                search = idle.pop()
             except IndexError:
-                size = 0
-            if size != k:
                 search = self._worker(k, FEW)[0]
             search(self._ready(queries), radius, distances, ids)
-            self._idle.append((k, search))
+            idle.append(search)
         else:
             for part in pieces(count, SORTED_TOGETHER):
                 self._in_batches(queries[part], n_jobs, radius, (distances[part], ids[part]))

@@ -3,6 +3,7 @@
     snapshot   the index at one moment; updates and compaction    ids     checking and finding ids
     segments   immutable runs of rows, with marks for removals    sieve   searching some rows only
     searches   one call's way through segments and filters        costs   rough timings
+    subsets    engines for filters that keep coming back
 
 A search reads `_now` once and takes no lock. An update checks its input, makes a new snapshot under
 the lock, and puts it in `_now` as its last step.

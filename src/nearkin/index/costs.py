@@ -9,7 +9,7 @@ CALL = 3e-5  # the Python around one more call to an engine
 
 def building(segment: Segment, rows: int) -> float:
     """Gathering so many of a segment's rows and building an engine for them."""
-    return 5e-4 + rows * (1e-7 + 1.2e-9 * segment.width)
+    return 1.5e-3 + rows * (1e-7 + 1.2e-9 * segment.width)
 
 
 def scanning(segment: Segment, rows: int, queries: int) -> float:

@@ -16,6 +16,7 @@ from nearkin.checks import is_sparse
 from nearkin.engines import choice
 from nearkin.engines.contract import Engine
 from nearkin.index.ids import Ids, Numbers, finder
+from nearkin.index.subsets import Subsets
 from nearkin.metrics import Metric
 from nearkin.results import ABSENT
 from nearkin.threads import pieces
@@ -37,17 +38,21 @@ class Segment:
         self.ids, self.metric, self.dtype = ids, metric, values.dtype
         self.width = max(1, values.nnz // self.count) if is_sparse(values) else columns
         self.is_streamed = choice.is_streamed(values, metric)  # so it is never copied
+        self.is_small = choice.is_small(self.count, self.width) and not self.is_streamed
         self._values, self._owned, self._n_jobs = values, owned, n_jobs
+        self._is_warm, self.subsets = False, Subsets(0 if self.is_streamed else self.count)
 
     @cached_property
     def engine(self) -> Engine:
-        return choice.build(self._values, self.metric, self._n_jobs, owned=self._owned)
+        return choice.build(
+            self._values, self.metric, self._n_jobs, owned=self._owned, is_warm=self._is_warm
+        )
 
-    def settle(self, *, is_searched: bool = False) -> None:
+    def settle(self, *, is_searched: bool = False, is_warm: bool = False) -> None:
         """Make it ready to share. A small one may be merged unsearched, so its engine can wait."""
         if self._values is None:
             return
-        is_small = choice.is_small(self.count, self.width) and not self.is_streamed
+        is_small, self._is_warm = self.is_small, is_warm
         if is_small and not self._owned:
             self._values, self._owned = self._values.copy(), True
         if is_searched or not is_small:

@@ -18,7 +18,8 @@ from nearkin.engines.contract import Engine
 from nearkin.engines.streamed import StreamedEngine
 from nearkin.index import costs
 from nearkin.index.ids import Ids, Numbers
-from nearkin.index.segments import View
+from nearkin.index.segments import Segment, View
+from nearkin.index.subsets import Subset
 from nearkin.results import ABSENT, BATCH_CELLS, Neighbours, Ragged, only
 from nearkin.threads import pieces
 
@@ -33,6 +34,7 @@ class Sieve:
         self._view, self._segment = view, view.segment
         self._allowed = None if allow is None else _distinct(view.find(allow), view.segment.count)
         self.count = view.alive if self._allowed is None else len(self._allowed)
+        self._subset = None if self._allowed is None else view.segment.subsets.recall(self._allowed)
 
     def nearest(self, queries: Any, k: int, n_jobs: int | None) -> Neighbours:
         """Each query's nearest k rows, or all of them if there are fewer."""
@@ -42,7 +44,9 @@ class Sieve:
         share = self.count / segment.count
         unwanted = k / share - k
         length = k + round(unwanted + SPARE * math.sqrt(unwanted / share))
-        return self._nearest(queries, k, length, n_jobs)
+        # Engines keep scratch space for a few lengths, so similar filters should ask for the same.
+        step = 1 << max(0, (length - k).bit_length() - 3)
+        return self._nearest(queries, k, length + (k - length) % step, n_jobs)
 
     def within(self, queries: Any, radius: float, n_jobs: int | None) -> Ragged:
         if self.count == self._segment.count:
@@ -88,26 +92,40 @@ class Sieve:
         return distances, numbers
 
     def _quickest(self, queries: int, extra: int) -> str:
-        segment = self._segment
+        segment, subset = self._segment, self._subset
+        if subset and subset.engine:
+            return "build"
         scanning = costs.scanning(segment, segment.count, queries)
+        building = costs.building(segment, self.count) - (subset.spent if subset else 0)
         seconds = {
             "lengthen": costs.CALL + scanning + costs.listing(segment, queries * extra),
-            "build": costs.building(segment, self.count) + scanning * self.count / segment.count,
+            "build": building + scanning * self.count / segment.count,
             "measure": costs.measuring(segment, self.count, queries),
         }
-        return min(seconds, key=seconds.__getitem__)
+        way = min(seconds, key=seconds.__getitem__)
+        if subset and way != "build":
+            subset.spent += seconds[way]
+        return way
 
     def _engine(self, numbers: Numbers, n_jobs: int | None) -> Engine:
-        segment = self._segment
-        is_warm = segment.engine.name != "pairwise"
+        """One for the wanted rows alone."""
+        subset = self._subset or Subset(numbers)
+        engine = subset.engine or _build(self._segment, numbers, n_jobs)
+        if not isinstance(engine, StreamedEngine):  # which builds anew for every search
+            subset.engine = engine
+        return engine
 
-        def build(rows: Any) -> Engine:
-            return choice.build(rows, segment.metric, n_jobs, owned=True, is_warm=is_warm)
 
-        size = choice.piece_size(segment.width, is_short_of_memory=segment.is_streamed)
-        if len(numbers) <= size:
-            return build(segment.rows(numbers))
-        return StreamedEngine(len(numbers), size, lambda part: segment.rows(numbers[part]), build)
+def _build(segment: Segment, numbers: Numbers, n_jobs: int | None) -> Engine:
+    is_warm = segment.engine.name != "pairwise"
+
+    def build(rows: Any) -> Engine:
+        return choice.build(rows, segment.metric, n_jobs, owned=True, is_warm=is_warm)
+
+    size = choice.piece_size(segment.width, is_short_of_memory=segment.is_streamed)
+    if len(numbers) <= size:
+        return build(segment.rows(numbers))
+    return StreamedEngine(len(numbers), size, lambda part: segment.rows(numbers[part]), build)
 
 
 def _mask(numbers: Numbers, count: int) -> NDArray[np.bool_]:

@@ -131,17 +131,20 @@ class Snapshot:
         return compacted
 
     def repays_compacting(self, queries: int, k: int) -> bool:
-        """Count a search. Whether it and those before it lose more time than a rebuild takes."""
-        rebuilding = 0.0
+        """Count a search. Whether those since the last update lose more than a rebuild takes.
+
+        Earlier ones count twice, since a run of searches tends to go on.
+        """
+        rebuilding, lost, earlier = 0.0, 0.0, self._wasted
         for at, view in enumerate(self.views):
-            segment, passes = view.segment, (at > 0) + 0.5 * (view.removed > 0)
+            segment, passes = view.segment, 2 * (at > 0) + (view.removed > 0)
             if not segment.is_streamed:
                 rebuilding += costs.building(segment, view.alive)
-                self._wasted += passes * (costs.CALL + costs.listing(segment, queries * (k + 4)))
-                self._wasted += (
-                    costs.scanning(segment, view.removed, queries) if view.removed else 0
-                )
-        return self._wasted > rebuilding
+                lost += passes * (costs.CALL + costs.listing(segment, queries * (k + 4)))
+                if view.removed:
+                    lost += costs.scanning(segment, view.removed, queries)
+        self._wasted += lost
+        return 2 * earlier + lost > rebuilding
 
     def give_up_compacting(self) -> None:
         self._wasted = -np.inf
@@ -151,7 +154,7 @@ class Snapshot:
 
     def _settled(self) -> "Snapshot":
         for view in self.views:
-            view.segment.settle()
+            view.segment.settle(is_warm=not self.views[0].segment.is_small)
         return self
 
     def _tidied(self, n_jobs: int | None) -> "Snapshot":

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engines.batches import FEW, KEPT_K, BatchedEngine, Worker
+from nearkin.engines.batches import FEW, KEPT_K, BatchedEngine, Shelves, Worker
 from nearkin.engines.contract import Rows
 from nearkin.engines.dense.angles import Angles
 from nearkin.engines.dense.cells import FIRST, make_cells
@@ -52,7 +52,7 @@ class DenseEngine(BatchedEngine):
         costs, ruler = Costs(columns), make_ruler(metric, columns)
         super().__init__(self.count * costs.screening)
         self._rows, self._lone_seconds = rows.kept(n_jobs), self.count * costs.streaming
-        self._idle_teams: list[tuple[tuple[int, int], list[Scanner]]] = []
+        self._idle_teams = Shelves()
         self._tile = tile = (tile or best_tile()).for_form(ruler.form)
         threads = thread_count(n_jobs, self.count * costs.encoding)
         block = max(1, min(BLOCK_ROWS, BLOCK_BYTES // columns) // tile.rows) * tile.rows
@@ -83,12 +83,10 @@ class DenseEngine(BatchedEngine):
         if threads == 1 or k > KEPT_K or k * threads * 64 > self.count:
             return super().nearest(queries, k, n_jobs, radius)
         # Too few queries to share out, so the threads share out the blocks.
-        wide, lists = self._ready(queries), []
+        wide, lists, idle = self._ready(queries), [], self._idle_teams[k, threads]
         try:
-            size, team = self._idle_teams.pop()
+            team = idle.pop()
         except IndexError:
-            size = None
-        if size != (k, threads):
             parts = (slice(part, None, threads) for part in range(threads))
             team = [Scanner(self._layout, self._tile, k, FEW, blocks) for blocks in parts]
 
@@ -98,7 +96,7 @@ class DenseEngine(BatchedEngine):
             lists.append(out)
 
         run(answer, team, threads)
-        self._idle_teams.append(((k, threads), team))
+        idle.append(team)
         return merge(lists, k)
 
     def _worker(self, k: int, queries: int) -> Worker:

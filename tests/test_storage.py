@@ -312,6 +312,9 @@ def test_version_1_files_open():
     np.testing.assert_allclose(model.predict_proba(queries), peer.predict_proba(queries))
     sparse = nearkin.load(VERSION_1 / "sparse.nearkin").search(queries, 1)
     assert [part.tolist() for part in sparse] == [[[1], [2]], [["x"], ["z"]]]
+    updated = nearkin.load(VERSION_1 / "updated.nearkin")  # less its first and last rows
+    assert updated.add([0, 0]) == 4
+    assert updated.search(queries, 3)[1].tolist() == [[1, 2, 4], [1, 2, 4]]
     inverse = np.linalg.inv(np.cov(np.transpose(rows)))
     peer = neighbors.NearestNeighbors(metric="mahalanobis", metric_params={"VI": inverse}).fit(rows)
     found = nearkin.load(VERSION_1 / "mahalanobis.nearkin").search(queries, 4)

@@ -57,12 +57,13 @@ def check_queries(
     """Like `check_rows`, but there may be no queries, or one as a flat array."""
     if type(queries) is not np.ndarray and not is_sparse(queries):
         queries = _as_array(queries, what)
-    if queries.ndim == 1 and queries.shape[0] == columns:
-        queries = queries.reshape(1, columns)
-    if type(queries) is np.ndarray and queries.shape == (1, columns) and queries.dtype.char in "df":
+    shape = queries.shape
+    if len(shape) == 1 and shape[0] == columns:
+        queries, shape = queries.reshape(1, columns), (1, columns)
+    if shape == (1, columns) and type(queries) is np.ndarray and queries.dtype.char in "df":
         # For one query, the full check would outlast the search.
         size = math.hypot(*queries.tolist()[0]) if columns < 64 else float(abs(queries).max())
-        if size <= limits.largest and queries.dtype.isnative and not limits.are_distances:
+        if size <= limits.largest and not limits.are_distances:
             return queries
     if queries.ndim != 2 or queries.shape[1] != columns:
         others = "indexed rows" if what == "rows" else "rows"

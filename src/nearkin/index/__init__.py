@@ -131,7 +131,12 @@ class Index(Saveable):
                 check_names(queries, self._names, "queries")
             queries = check_queries(queries, self._columns, now.measure.limits, self.n_jobs)
             whole = now.whole
-            if whole and allow is None and self._is_plain and type(queries) is np.ndarray:
+            if (
+                whole is not None
+                and allow is None
+                and self._is_plain
+                and type(queries) is np.ndarray
+            ):
                 found = whole.engine.nearest(queries, k, self.n_jobs)
                 return found if whole.ids is None else (found[0], whole.ids.take(found[1]))
         search = self._search(now, queries, k, allow)

@@ -14,6 +14,7 @@ from shapes import SHAPES, sample
 from nearkin import threads
 from nearkin.engines import dense, pairwise, radius, tree
 from nearkin.engines.bits import BitsEngine
+from nearkin.engines.contested import ContestedEngine
 from nearkin.engines.contract import Rows
 from nearkin.engines.dense import DenseEngine, scanner
 from nearkin.engines.dense.cpu import TILES, usable_tiles
@@ -27,6 +28,11 @@ from nearkin.results import ABSENT, split
 
 def distinct(rows, metric, n_jobs):
     return DistinctEngine(rows, lambda some: TreeEngine(some, metric, n_jobs))
+
+
+def contested(rows, metric, n_jobs):
+    rival = partial(DenseEngine, metric=metric, n_jobs=n_jobs)
+    return ContestedEngine(TreeEngine(rows, metric, n_jobs), rows, rival)
 
 
 def bits(rows, metric, n_jobs):
@@ -43,7 +49,12 @@ EVERY_TILE = {
     name: tile if tile in usable_tiles() else replace(tile, instruction="")
     for name, tile in TILES.items()
 }
-GENERAL = {"pairwise": PairwiseEngine, "tree": TreeEngine, "distinct": distinct}
+GENERAL = {
+    "pairwise": PairwiseEngine,
+    "tree": TreeEngine,
+    "distinct": distinct,
+    "contested": contested,
+}
 DENSE = {"dense": DenseEngine, "cells": in_cells(BEST), "float32": in_cells(BEST.in_float32())}
 ENGINES = {**GENERAL, **DENSE, "bits": bits, **{n: in_cells(t) for n, t in EVERY_TILE.items()}}
 CASES = [

@@ -8,9 +8,9 @@
     bits       packed booleans
     pairwise   NumPy alone: small jobs, distance functions, precomputed distances
 
-Four more stand in front of another engine: `distinct` searches each repeated row once, `angular`
-scales rows to unit length, `prepared` applies a metric's own transformation, and `streamed` builds
-one for each piece of rows that do not fit in memory.
+Five more stand in front of another engine: `distinct` searches each repeated row once, `angular`
+scales rows to unit length, `prepared` applies a metric's own transformation, `contested` picks one
+of two by k, and `streamed` builds one for each piece of rows that do not fit in memory.
 
 The compiled engines only discard rows. `distance` computes what they report, and `select` keeps
 the best. This package is the only one that imports Numba, and only when an engine needs it.

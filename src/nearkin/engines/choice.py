@@ -13,6 +13,7 @@ from nearkin import mapped
 from nearkin.checks import is_sparse, stored
 from nearkin.engines import survey
 from nearkin.engines.angular import AngularEngine
+from nearkin.engines.contested import ContestedEngine
 from nearkin.engines.contract import Engine, Rows
 from nearkin.engines.pairwise import FunctionEngine, PairwiseEngine, PrecomputedEngine
 from nearkin.engines.prepared import PreparedEngine
@@ -32,6 +33,8 @@ MOST_BITS = 2**15 - 1  # the bits engine counts in 16 bits
 TREE_COLUMNS = 5  # up to here the tree wins whatever the data
 WIDE_COLUMNS = 32  # above it, even trying a tree is dear, so it needs clear evidence
 CELL_ROWS = 2000  # fewer would not repay the rounding of each query for each cell
+FEW_CELLS = 8  # pay even with little structure: a query's own cell soon shortens its reach
+CONTESTED_CELLS = 2**22  # up to here, an index can afford two engines
 # Values of `Shape.closeness`: rows on a thin surface or in tight clusters; with some structure.
 TIGHT, STRUCTURED = 0.03, 0.12
 
@@ -143,20 +146,29 @@ def _for_distinct_rows(rows: Rows, metric: Metric, n_jobs: int | None) -> Engine
     if not has_screen or (columns <= TREE_COLUMNS and not form.is_product):
         return tree(rows)
     shape = survey.shape(rows, metric.stretch(columns))
+    screened = partial(_dense, metric=metric, n_jobs=n_jobs, closeness=shape.closeness)
     # Nanoseconds per query, here and below, by curves fitted to timings of both engines.
     dense = count * (0.25 + 0.0085 * columns) * (0.4 if shape.closeness < TIGHT else 1) + 2000
     if not form.is_product and _expected_of_tree(count, columns, shape, metric) < dense:
         engine = tree(rows)
         # Heavy tails and clusters can fool the survey, so the tree has to prove itself.
         probes = rows.wide(rows.sample(min(count, survey.PROBES)))
-        if engine.values_scanned(probes, min(count, 10)) * 0.2 < 1.3 * dense:
-            return engine
+        share = engine.values_scanned(probes, min(count, 10)) * 0.2 / dense
+        if share < 1.3:
+            is_close = share > 0.55 and rows.values.size <= CONTESTED_CELLS
+            return ContestedEngine(engine, rows, screened) if is_close else engine
         del engine
+    return screened(rows)
+
+
+def _dense(rows: Rows, metric: Metric, n_jobs: int | None, closeness: float) -> Engine:
     from nearkin.engines.dense import DenseEngine
 
+    count, columns = rows.values.shape
+    cells = count // CELL_ROWS * (2 if closeness < TIGHT else 1)
     # Wider rows gain from cells sooner: rounding a query is cheap beside screening a cell.
-    has_cells = shape.closeness < STRUCTURED * (2.5 if columns > WIDE_COLUMNS else 1)
-    cells = count // CELL_ROWS * (2 if shape.closeness < TIGHT else 1) if has_cells else 1
+    if closeness >= STRUCTURED * (2.5 if columns > WIDE_COLUMNS else 1):
+        cells = min(cells, FEW_CELLS) if closeness < 2 * STRUCTURED else 1
     return DenseEngine(rows, metric, n_jobs, max(1, cells))
 
 

@@ -325,6 +325,11 @@ def test_ids_come_back_as_they_were_given(frame, names):
     assert rows == [("u1", names[2]), ("u2", names[2]), ("u3", names[1])]
 
 
+def test_numbers_and_text_may_share_a_column():
+    table = pd.DataFrame({"user": 0, "item": ["b"] * 200 + [10, "a", 9]})
+    assert ids(Recommender().fit(table).similar("b")) == [9, 10, "a"]
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

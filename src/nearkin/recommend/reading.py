@@ -98,10 +98,15 @@ def _column(series: Any) -> Column:
     if series.dtype not in (nw.String, nw.Categorical) or series.null_count() or not len(series):
         return read_column(name, series)
     # The frame's own library numbers text without making a Python object for every row.
-    series = series.cast(nw.String) if series.implementation.is_polars() else series
-    distinct = series.unique().sort().to_list()
-    codes = series.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int64)
-    return Column(name, np.fromiter(distinct, object, len(distinct)), codes.to_numpy())
+    if series.implementation.is_pandas():  # Narwhals' way takes it several times as long
+        codes, found = series.to_native().factorize(sort=True)
+        distinct = found.tolist()
+    else:
+        series = series.cast(nw.String)
+        distinct = series.unique().sort().to_list()
+        places = series.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int64)
+        codes = places.to_numpy()
+    return Column(name, np.fromiter(distinct, object, len(distinct)), codes)
 
 
 def _named(table: Table, name: str, what: str) -> Column:

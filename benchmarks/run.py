@@ -18,7 +18,15 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-SECTIONS = ("search", "metrics", "estimators", "footprint", "quality", "tuning", "commands")
+# Sections that write their own lines: the module and function of each.
+LISTED = {
+    "quality": "tuning_race.quality",
+    "tuning": "tuning_race.tuning",
+    "commands": "tuning_race.commands",
+    "interfaces": "interface_race.interfaces",
+    "peak": "peak.rates",
+}
+SECTIONS = ("search", "metrics", "estimators", "footprint", *LISTED)
 PACKAGES = "numba faiss-cpu scikit-learn scikit-learn-intelex scipy pykdtree napf sparse_dot_topn"
 READY = "NEARKIN_BENCHMARK_READY"
 
@@ -122,11 +130,10 @@ def measure(section, match, seed):
     import inputs
     import metrics_race
     import race
-    import tuning_race
 
-    if section in tuning_race.SECTIONS:
-        lines = []
-        for text in tuning_race.SECTIONS[section](seed):
+    if section in LISTED:
+        lines, (module, function) = [], LISTED[section].split(".")
+        for text in getattr(importlib.import_module(module), function)(seed):
             print(text, flush=True)
             lines.append(text)
         return "\n".join(lines).strip()

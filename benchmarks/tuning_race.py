@@ -50,7 +50,7 @@ def quality(seed):
     warnings.simplefilter("ignore", UserWarning)
     for title, group in ("Developed on", tables.DEVELOPED_ON), ("Unseen", tables.UNSEEN):
         models = "Grid search", "Boosting", "nearkin"
-        yield _line(title, "Rows", *models, "Its own estimate", "In 90% interval")
+        yield line(title, "Rows", *models, "Its own estimate", "In 90% interval")
         yield "|---|--:|--:|--:|--:|--:|--:|"
         scores = []
         for table in group:
@@ -62,19 +62,19 @@ def quality(seed):
             if table.is_numeric:
                 low, high = model.predict_interval(asked, 0.9).T
                 covered = f"{((low <= truth) & (truth <= high)).mean():.1%}"
-            yield _line(table.label, f"{len(y):,}", *map("{:.3f}".format, scores[-1]), covered)
+            yield line(table.label, f"{len(y):,}", *map("{:.3f}".format, scores[-1]), covered)
         grid, boosting, ours, _ = means = np.mean(scores, axis=0)
         way = f"**Mean: {(ours - grid) / (boosting - grid):.0%} of the way**"
-        yield _line(way, "", *map("{:.3f}".format, means), "")
+        yield line(way, "", *map("{:.3f}".format, means), "")
         yield ""
 
 
-def _line(*cells):
+def line(*cells):
     return "| " + " | ".join(cells) + " |"
 
 
 def _raced(label, ours, peer, theirs):
-    return _line(label, f"{ours:.2f} s", peer, f"{theirs:.2f} s", f"{theirs / ours:.1f}")
+    return line(label, f"{ours:.2f} s", peer, f"{theirs:.2f} s", f"{theirs / ours:.1f}")
 
 
 def tuning(seed):
@@ -173,7 +173,4 @@ def commands(seed):
                 *new,
             )
         for label, arguments in jobs.items():
-            yield _line(label, *"{:.1f} s|{:,.0f} MB".format(*process(*arguments)).split("|"))
-
-
-SECTIONS = {"quality": quality, "tuning": tuning, "commands": commands}
+            yield line(label, *"{:.1f} s|{:,.0f} MB".format(*process(*arguments)).split("|"))

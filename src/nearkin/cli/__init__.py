@@ -8,6 +8,8 @@ Each command is a module with `run(options)`. It is imported only when it runs, 
 loads nothing heavy.
 """
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -24,6 +26,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     options = make_parser().parse_args(arguments)
+    if arguments is None:  # a process of its own
+        gc.set_threshold(200_000)  # imports and rows of cells make many objects but few cycles
+        atexit.register(gc.freeze)  # nor need they be searched for cycles at exit
     try:
         from nearkin.engines.choice import one_job
 

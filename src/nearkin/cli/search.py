@@ -21,13 +21,15 @@ from nearkin.results import BATCH_CELLS
 
 USUAL_K = 10
 FIRST_BATCH, BATCH_SECONDS = 1024, 1.0  # batches grow until the bar moves about so often
+STREAMED_BATCH = 8192  # every batch reads and indexes such rows again
 
 
 def run(options: Namespace) -> None:
     check_destination(options.output, options.rows, options.queries)
     console.progress("Indexing", None)
     index, names, ids = _index(options)
-    k, size, done = options.k or min(USUAL_K, len(index)), FIRST_BATCH, 0
+    k, done = options.k or min(USUAL_K, len(index)), 0
+    size = STREAMED_BATCH if index.engine == "streamed" else FIRST_BATCH
     with (
         open_table(options.queries, options, names or []) as source,
         open_results(options.output) as results,

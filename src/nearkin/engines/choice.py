@@ -44,12 +44,8 @@ def one_job() -> Iterator[None]:
     """For a process that ends after this block, and cannot spread the cost of loading kernels."""
     global SMALL_ROWS, SMALL_CELLS, SMALL_PAIRS, PATIENCE
     usual = SMALL_ROWS, SMALL_CELLS, SMALL_PAIRS, PATIENCE
-    SMALL_ROWS, SMALL_CELLS, SMALL_PAIRS, PATIENCE = (
-        4 * usual[0],
-        4 * usual[1],
-        32 * usual[2],
-        2 * usual[3],
-    )
+    SMALL_CELLS, SMALL_PAIRS, PATIENCE = 4 * SMALL_CELLS, 32 * SMALL_PAIRS, 2 * PATIENCE
+    SMALL_ROWS = SMALL_CELLS
     try:
         yield
     finally:

@@ -4,7 +4,7 @@
 const INK = "#1c2430";
 const MARGIN = 0.06; // around the rows, as a share of their range
 const SLICE = 10; // milliseconds of work between two frames
-const DRAFT_WORK = 4e5; // cells × (k + 20) in the first map, which is drawn before the next frame
+const DRAFT_WORK = 5e5; // cells × rows measured for each, in the map that is drawn before the next frame
 const HIDDEN = 18; // pixels of radius below which the query's handle hides its neighbours
 const LISTED_CLASSES = 12, LISTED_ROWS = 7;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
@@ -173,13 +173,16 @@ function rebuild() {
   isStale = false;
   byId("score").textContent = "";
   const [width, height] = plotSize();
-  Array.from(drawMap(Math.max(2, Math.sqrt((width * height * ((model?.k ?? 0) + 20)) / DRAFT_WORK))));
+  const measured = Number(byId("k").value) + 20 + targets.length / 50;
+  const cell = Math.max(2, Math.sqrt((width * height * measured) / DRAFT_WORK));
+  Array.from(drawMap(cell));
   const wasIdle = !work;
-  work = refine();
+  work = refine(cell);
   if (wasIdle) setTimeout(carryOn);
 }
 
-function* refine() {
+function* refine(cell) {
+  if (cell > 6) yield* drawMap(4);
   yield* drawMap(classes.length ? 1 : 2);
   if (!model || model.k === targets.length) return;
   const score = yield* model.score();

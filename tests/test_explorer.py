@@ -39,7 +39,9 @@ def test_it_holds_only_the_columns_that_it_offers(model):
     np.testing.assert_array_equal(np.array(noise["values"], float), FRAME.noise)
     assert area["values"] == FRAME.area.tolist()
     assert not [text for text in ("987650", "42424", "Comedy", "cellar", "Bé") if text in html]
-    offered = data(explore(model, FRAME, BAND).html)["columns"]
+    html = explore(model, FRAME.assign(secret=PRICE * 1e9), BAND).html
+    assert "secret" not in html
+    offered = data(html)["columns"]
     assert {column["name"] for column in offered} == {"area", "noise", "tax"}
 
 

@@ -15,8 +15,8 @@ class Space:
     def __init__(self, X: Any, model: Any) -> None:
         self._fitted = None if model is None else Fitted(model)
         self.metric = self._fitted.metric if self._fitted else "euclidean"
-        if self.metric == "precomputed":
-            raise ValueError("The checks need rows, but this model has only their distances.")
+        if self.metric in ("precomputed", "inner_product", "dot"):
+            raise ValueError(f"The checks need rows and true distances, not {self.metric!r}.")
         self.place = self._fitted.coordinates if self._fitted else TableEncoder().fit(X).transform
         points: Any = self.place(X)
         self.points = points.tocsr() if is_sparse(points) else points

@@ -21,6 +21,8 @@ def read_rows(table: Table, model: Any) -> tuple[Table, dict[str, str]]:
     """
     first = steps(model)[0]
     known = getattr(first, "kinds_", {})
+    if known.keys() & table.columns.keys():  # it picks its columns by name, and passes over others
+        known = dict.fromkeys(table.columns, "ignore") | known
     is_bare = hasattr(first, "effective_metric_")
     readers = [
         replace(reader, kind="number" if is_bare else known.get(reader.name, reader.kind))

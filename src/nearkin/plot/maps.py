@@ -169,7 +169,11 @@ def _draw(
     (_classes if is_classifier(model) else _surface)(model, scene, axes, rows, area, dots, has_key)
     if cells:
         rings = [shapely.get_coordinates(ring) for ring in _rings(list(cells.values()))]
-        axes.add_collection(LineCollection(rings, colors=style.FAINT, linewidths=0.8 if area > 40 else 0.45, zorder=1.5))
+        axes.add_collection(
+            LineCollection(
+                rings, colors=style.FAINT, linewidths=0.8 if area > 40 else 0.45, zorder=1.5
+            )
+        )
     axes.set(xlim=scene.bounds[::2], ylim=scene.bounds[1::2])
     title = title or (f"k = {k}" if k else "")
     style.label(axes, scene.names[0], scene.names[1], title + note.replace(" ", "\n", size < 1))

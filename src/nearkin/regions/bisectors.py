@@ -19,7 +19,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 FEW = 4  # sites in doubt in a finished tile. Fewer make more tiles; more make more idle segments
 DEEPEST = 26  # halvings, for the points where more than FEW sites are equally far
-MOST_ENTRIES, MOST_SEGMENTS = 12_000_000, 250_000  # some seconds' work each
+MOST_ENTRIES, MOST_SEGMENTS = 8_000_000, 250_000  # some seconds' work each
+BRIDGED = 0.05  # the gap in a bisector that costs less to draw than to leave
 QUARTERS = np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]])
 
 
@@ -34,36 +35,46 @@ class Vote:
     nearest_wins: bool
 
 
+@dataclass(frozen=True)
+class Entries:
+    """The rows that still matter in each tile, sorted by tile and then by row."""
+
+    tiles: Array
+    rows: Array
+    # Rows that vote all over a tile are only counted: (tile, label, count), as three lines.
+    banked: Array
+
+    def quartered(self, goes_on: Array) -> "Entries":
+        """Those of these tiles, once for each quarter."""
+        numbers, shifts = np.cumsum(goes_on) - 1, np.arange(4)[:, None] * goes_on.sum()
+        kept, (homes, *rest) = goes_on[self.tiles], self.banked[:, goes_on[self.banked[0]]]
+        banked = np.vstack([(numbers[homes] + shifts).ravel(), np.tile(rest, 4)])
+        tiles = (numbers[self.tiles[kept]] + shifts).ravel()
+        return Entries(tiles, np.tile(self.rows[kept], 4), banked)
+
+
 def boundary_segments(vote: Vote, margin: float) -> Array | None:
     """Ends of segments, as (n, 2, 2); None if that is too much work. Tiles overlap by `margin`."""
-    centres, half = np.full((1, 2), 0.5), 0.5
-    # An entry is a row that matters in a tile. Entries stay sorted by tile, then by row.
-    rows: Array = np.arange(len(vote.sites))
-    tiles = np.zeros_like(rows)
-    kinds, pieces, entries, drawn = _kinds(vote), [], 0, 0
+    centres, half, count = np.full((1, 2), 0.5), 0.5, len(vote.sites)
+    entries = Entries(np.zeros(count, np.intp), np.arange(count), np.empty((3, 0), np.intp))
+    kinds, pieces, work, drawn = _kinds(vote), [], 0, 0
     for depth in range(DEEPEST + 1):
-        if (entries := entries + len(rows)) > MOST_ENTRIES:
+        if (work := work + len(entries.rows)) > MOST_ENTRIES:
             return None
-        low, high = _ranges(vote, centres, half + margin, tiles, rows)
-        in_reach = low <= _ranked(high, tiles, vote.k)[tiles]
-        is_sure = high < _ranked(low, tiles, vote.k + 1)[tiles]
-        tiles, rows, is_sure = tiles[in_reach], rows[in_reach], is_sure[in_reach]
-        low, high = low[in_reach], high[in_reach]
-        is_open, doubts, crowd = _doubts(vote, tiles, rows, low, high, is_sure)
+        entries, is_open, doubts, crowd = _sift(vote, entries, centres, half + margin)
         is_done = is_open & ((crowd <= FEW) | (depth == DEEPEST))
-        for doubt in doubts:
-            chosen = doubt & is_done[tiles]
-            for owners, first, second in _pairs(tiles[chosen], vote.sites[rows[chosen]], kinds):
+        for tiles, sites in doubts:
+            for owners, first, second in _pairs(
+                tiles[is_done[tiles]], sites[is_done[tiles]], kinds
+            ):
                 pieces.append(_across(vote.planes, first, second, centres[owners], half + margin))
                 if (drawn := drawn + len(pieces[-1])) > 4 * MOST_SEGMENTS:
                     return None
         goes_on, half = is_open & ~is_done, half / 2
         if not goes_on.any():
             break
-        kept, count = goes_on[tiles], np.count_nonzero(goes_on)
         centres = (centres[goes_on] + QUARTERS[:, None] * half).reshape(-1, 2)
-        tiles = ((np.cumsum(goes_on) - 1)[tiles[kept]] + np.arange(4)[:, None] * count).ravel()
-        rows = np.tile(rows[kept], 4)
+        entries = entries.quartered(goes_on)
     segments = _joined(vote.planes, np.vstack([np.empty((0, 4)), *pieces]))
     return segments if len(segments) <= MOST_SEGMENTS else None
 
@@ -80,7 +91,7 @@ def _kinds(vote: Vote) -> Array:
     return np.where(least == most, least, -1 - np.arange(len(firsts)))
 
 
-def _places(values: Array, tiles: Array, rank: int) -> tuple[Array, Array]:
+def _places(values: Array, tiles: Array, rank: Array) -> tuple[Array, Array]:
     """Each tile's entry of this rank, counted from 1; and whether it has so many."""
     order, counts = np.argsort(values), np.bincount(tiles)
     keys = np.sort(tiles[order] * len(order) + np.arange(len(order)))  # quicker than lexsort
@@ -88,47 +99,64 @@ def _places(values: Array, tiles: Array, rank: int) -> tuple[Array, Array]:
     return order[keys[places] % len(order)], counts >= rank
 
 
-def _ranked(values: Array, tiles: Array, rank: int) -> Array:
+def _ranked(values: Array, tiles: Array, rank: Array) -> Array:
     places, exists = _places(values, tiles, rank)
     return np.where(exists, values[places], np.inf)
 
 
-def _ranges(vote: Vote, centres: Array, half: float, tiles: Array, rows: Array) -> list[Array]:
+def _ranges(vote: Vote, entries: Entries, centres: Array, half: float, ks: Array) -> list[Array]:
     """Each entry's lowest and highest point in its tile.
 
     They are measured from the plane that is k-th at the centre, whose rivals slope much as it does.
     """
-    planes, (x, y) = vote.planes.take(vote.sites[rows], axis=0), centres.take(tiles, axis=0).T
-    places, _ = _places(planes[:, 0] * x + planes[:, 1] * y + planes[:, 2], tiles, vote.k)
+    planes, tiles = vote.planes.take(vote.sites[entries.rows], axis=0), entries.tiles
+    x, y = centres.take(tiles, axis=0).T
+    places, _ = _places(planes[:, 0] * x + planes[:, 1] * y + planes[:, 2], tiles, ks)
     planes -= planes.take(places[tiles], axis=0)
     middle = planes[:, 0] * x + planes[:, 1] * y + planes[:, 2]
     reach = (abs(planes[:, 0]) + abs(planes[:, 1])) * half
     return [middle - reach, middle + reach]
 
 
-def _doubts(
-    vote: Vote, tiles: Array, rows: Array, low: Array, high: Array, is_sure: Array
-) -> tuple[Array, list[Array], Array]:
-    """Which tiles have no certain winner, the sets of entries whose order could decide it, and the
-    most sites that compete for one place in each tile."""
-    classes = vote.labels.max() + 1
-    keys, parties = np.unique(tiles * classes + vote.labels[rows], return_inverse=True)
-    homes = keys // classes  # a party is one class in one tile
-    sure, unsure = np.bincount(parties, is_sure), np.bincount(parties, ~is_sure)
-    seats = vote.k - np.bincount(homes, sure)[homes]
-    least = sure + np.maximum(0, seats - (np.bincount(homes, unsure)[homes] - unsure))
-    firsts = np.flatnonzero(_starts(homes))
-    can_win = sure + np.minimum(unsure, seats) >= np.maximum.reduceat(least, firsts)[homes]
-    is_open, is_new = np.bincount(homes, can_win) > 1, _starts(tiles, vote.sites[rows])
-    doubts, crowd = [~is_sure], np.bincount(tiles, ~is_sure & is_new)
+def _sift(
+    vote: Vote, entries: Entries, centres: Array, half: float
+) -> tuple[Entries, Array, list[tuple[Array, Array]], Array]:
+    """The entries that are left; the tiles without a certain winner; sets of (tiles, sites) whose
+    order could decide it; and the most sites that compete for one place in each tile."""
+    tiles, (banks, labels, counts) = entries.tiles, entries.banked
+    ks = vote.k - np.bincount(banks, counts, len(centres)).astype(np.intp)
+    low, high = _ranges(vote, entries, centres, half, ks)
+    kept = low <= _ranked(high, tiles, ks)[tiles]
+    is_sure = (high < _ranked(low, tiles, ks + 1)[tiles])[kept]
+    tiles, rows, low, high = tiles[kept], entries.rows[kept], low[kept], high[kept]
+    # A party is one class in one tile.
+    classes, sites = vote.labels.max() + 1, vote.sites[rows]
+    keys = np.concatenate([tiles * classes + vote.labels[rows], banks * classes + labels])
+    keys, parties = np.unique(keys, return_inverse=True)
+    (homes, names), (parties, savers) = np.divmod(keys, classes), np.split(parties, [len(rows)])
+    saved = np.bincount(savers, counts, len(keys))
+    sure, unsure = (np.bincount(parties, each, len(keys)) for each in (is_sure, ~is_sure))
+    can_win = _contenders(vote.k, homes, saved + sure, unsure)
+    doubts, is_new = [~is_sure], _starts(tiles, sites)
+    crowd = np.bincount(tiles, ~is_sure & is_new)
     if vote.nearest_wins and vote.k > 1 and (classes > 2 or vote.k % 2 == 0):
         # A tied vote is settled by each party's nearest row.
         nearest = np.full(len(keys), np.inf)
         np.minimum.at(nearest, parties, high)
         doubts.append(can_win[parties] & (low <= nearest[parties]))
-        rivals = np.bincount(parties, doubts[-1] & is_new)
-        crowd = np.maximum(crowd, np.maximum.reduceat(rivals, firsts))
-    return is_open, doubts, crowd
+        np.maximum.at(crowd, homes, np.bincount(parties, doubts[-1] & is_new, len(keys)))
+    stays = np.logical_or.reduce(doubts)
+    saved = (saved + np.bincount(parties, ~stays, len(keys))).astype(np.intp)
+    left = Entries(tiles[stays], rows[stays], np.array([homes, names, saved])[:, saved > 0])
+    return left, np.bincount(homes, can_win) > 1, [(tiles[d], sites[d]) for d in doubts], crowd
+
+
+def _contenders(k: int, homes: Array, sure: Array, unsure: Array) -> Array:
+    """The parties that can get as many votes as any other in their tile is certain of."""
+    seats = k - np.bincount(homes, sure)[homes]
+    least = sure + np.maximum(0, seats - (np.bincount(homes, unsure)[homes] - unsure))
+    bar = np.maximum.reduceat(least, np.flatnonzero(_starts(homes)))
+    return np.asarray(sure + np.minimum(unsure, seats) >= bar[homes])
 
 
 def _pairs(tiles: Array, sites: Array, kinds: Array) -> Iterator[tuple[Array, Array, Array]]:
@@ -159,9 +187,9 @@ def _across(planes: Array, first: Array, second: Array, centres: Array, half: fl
 
 
 def _joined(planes: Array, pieces: Array) -> Array:
-    """Pieces of one bisector that overlap, made one."""
+    """Pieces of one bisector that overlap, or nearly, made one."""
     first, second, enters, leaves = pieces[np.lexsort(pieces.T[2::-1])].T
-    starts = np.flatnonzero(_starts(first, second) | (enters > np.roll(leaves, 1)))
+    starts = np.flatnonzero(_starts(first, second) | (enters > np.roll(leaves, 1) + BRIDGED))
     points, directions = _lines(planes, first[starts].astype(int), second[starts].astype(int))
     ends = np.column_stack([enters[starts], np.maximum.reduceat(leaves, starts)])
     return np.asarray(points[:, None] + ends[:, :, None] * directions[:, None])

@@ -35,7 +35,7 @@ def photograph_page():
         page.fill("#y", "16.6")
         page.locator("#y").blur()
         page.wait_for_selector("#plot[aria-busy=false]")
-        page.screenshot(path="explorer.png")
+        page.screenshot(path=DOCS / "pictures" / "explorer.png")
 
 
 if __name__ == "__main__":

@@ -55,4 +55,5 @@ def rates(seed):
         index.search(queries)
         rate = rows.size * len(queries) / best_time(lambda: index.search(queries))  # noqa: B023
         peak = bare_rate()
-        yield f"| {columns} columns | {rate / 1e9:.0f} G | {rate / peak:.0%} of {peak / 1e9:.0f} G |"
+        share = f"{rate / peak:.0%} of {peak / 1e9:.0f} G"
+        yield f"| {columns} columns | {rate / 1e9:.0f} G | {share} |"

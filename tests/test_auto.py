@@ -1,6 +1,8 @@
 """The Auto estimators: what must not change a prediction, and what must hold of the report."""
 
+import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -194,12 +196,15 @@ def test_scoring_steers_the_choice_and_the_report():
     assert AutoKNNRegressor(scoring=smooth, cv=2).fit(rows, PRICE).n_neighbors_ >= 64
 
 
-def test_given_settings_are_kept():
+def test_given_settings_are_kept(tmp_path):
     given = {"column_weights": {"noise": 3, "lift": 0}, "column_kinds": {"remark": "ignore"}}
     model = AutoKNNRegressor(6, weights="uniform", metric="chebyshev", **given).fit(FRAME, PRICE)
     assert (model.n_neighbors_, model.weights_, model.metric_) == (6, "uniform", "chebyshev")
     assert model.column_weights_["noise"] == 3
     assert {"lift", "remark"} < set(model.left_out_)
+    model.save(tmp_path / "model")
+    assert b"Drama" in (tmp_path / "model").read_bytes()
+    assert b"cellar" not in (tmp_path / "model").read_bytes()
 
 
 @quiet
@@ -236,6 +241,20 @@ def test_odd_targets_and_cells(tmp_path):
         AutoKNNRegressor().fit(FRAME, FRAME.built - FRAME.built[0])
     with pytest.raises(ValueError, match="on both sides"):
         AutoKNNRegressor(cv=ShuffleSplit(2)).fit(FRAME, PRICE, np.arange(240) % 5)
+
+
+def test_version_1_files_open():
+    """They were fitted to the first 40 homes, and must never be written again."""
+    folder = Path(__file__).parent / "version1"
+    known = json.loads((folder / "homes.json").read_text())
+    regressor, classifier, encoder = (
+        nearkin.load(folder / f"homes-{name}.nearkin") for name in ("price", "band", "encoder")
+    )
+    np.testing.assert_allclose(regressor.predict_interval(known["rows"]), known["intervals"], 1e-5)
+    np.testing.assert_allclose(classifier.predict_proba(known["rows"]), known["shares"], atol=1e-5)
+    np.testing.assert_allclose(encoder.transform(known["rows"]), known["coordinates"], atol=1e-6)
+    assert "home_id" in regressor.explain(known["rows"])
+    assert "Recall" in str(classifier.summary())
 
 
 def test_saved_and_pickled_models_answer_alike(classifier, regressor, tmp_path):

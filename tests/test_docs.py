@@ -1,11 +1,14 @@
-"""The examples in the README, the docs and examples/ run."""
+"""The examples in the README and the docs run."""
 
 import doctest
-import runpy
+import re
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
+
+from nearkin.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -15,15 +18,38 @@ PAGES = [
 ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def _beside_the_examples(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page):
     text = page.read_text("utf-8").replace("```", "\n")
     test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
     assert doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test).failed == 0
 
 
-def test_the_penguins_print_what_the_readme_shows(capsys):
-    runpy.run_path(str(ROOT / "examples" / "penguins.py"))
-    assert capsys.readouterr().out in (ROOT / "README.md").read_text("utf-8")
+COMMANDS = {
+    page.name: lines
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    if (
+        lines := re.findall(
+            r"(?m)^(?:\.venv/bin/)?nearkin (.*examples/.*)", page.read_text("utf-8")
+        )
+    )
+}
+
+
+@pytest.mark.parametrize("page", COMMANDS)
+def test_commands(page):
+    for line in COMMANDS[page]:
+        assert main(shlex.split(line)) == 0, line
+
+
+def test_the_readme_shows_its_first_commands_report(capsys):
+    main(shlex.split(COMMANDS["README.md"][0]))
+    # Later lines hold tuned figures, whose last digits depend on the CPU.
+    opening = "".join(capsys.readouterr().err.splitlines(keepends=True)[:2])
+    assert f"```text\n{opening}k = " in (ROOT / "README.md").read_text("utf-8")

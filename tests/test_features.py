@@ -178,6 +178,12 @@ def test_shared_words_bring_rows_together():
     assert (ids % 2 == np.arange(200) % 2).all()
 
 
+def test_one_common_word_does_not_make_titles_equal():
+    points = encoded(*[f"the w{n}" for n in range(60)], "the w0", column_kinds={"x": "text"})
+    assert pdist(points[:60]).min() > 0.5
+    assert (points[0] == points[60]).all()
+
+
 def test_december_is_next_to_january():
     days = pd.date_range("2010-01-01", "2015-12-31", freq="7D")
     encoder = TableEncoder().fit(pd.DataFrame({"d": days}))

@@ -205,7 +205,7 @@ def test_a_small_job_needs_neither_the_compiler_nor_scikit_learn():
     code = (
         "import sys, nearkin; from nearkin.engines.jit import runtime\n"
         f"nearkin.Recommender().fit({BASKETS}).recommend('u1')\n"
-        "assert not runtime._dispatchers and 'sklearn' not in sys.modules"
+        "assert not runtime._results and 'sklearn' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     )
     from nearkin.features import TableEncoder
     from nearkin.index import Index
+    from nearkin.recommend import Recommender
+    from nearkin.regions import decision_regions
     from nearkin.storage import load
     from nearkin.tuning import AutoKNNClassifier, AutoKNNRegressor, k_curve
 
@@ -34,7 +36,9 @@ __all__ = [
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",
     "RadiusNeighborsTransformer",
+    "Recommender",
     "TableEncoder",
+    "decision_regions",
     "k_curve",
     "kneighbors_graph",
     "load",
@@ -56,11 +60,11 @@ _MODULES = ("diagnostics", "distributed", "explorer", "plot")
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return importlib.import_module(f"nearkin.{name}")
-    if name in __all__ or name in _HOMES:
+    if name in __all__:
         home = importlib.import_module(f"nearkin.{_HOMES.get(name, 'estimators')}")
         return globals().setdefault(name, getattr(home, name))
     raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted([*__all__, *_MODULES])

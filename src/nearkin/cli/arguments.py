@@ -157,6 +157,7 @@ def _recommend(command: Any) -> None:
     asked("--liked", metavar="ITEM", action="append", help="or for these items; repeatable")
     add("--items", metavar="TABLE", help="the items' own attributes")
     add("-n", "-k", type=count, default=10, dest="n", help="how many items (default: 10)")
+    add("--liked-from", type=float, metavar="N", help="the least rating that is a like")
     for role in "user", "item", "rating":
         add(f"--{role}-column", metavar="COL", help=f"the column that holds the {role}")
     add("-o", "--output", metavar="FILE", help=OUTPUT)

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from nearkin.cli import console
 from nearkin.cli.cells import Cells
+from nearkin.cli.columns import features
 from nearkin.cli.sheets import Sheet, Source, open_table
 from nearkin.features import spelling
 from nearkin.features.frames import Column, Table, no_such, read_column
-from nearkin.features.kinds import KINDS, Reader
+from nearkin.features.kinds import Reader
 from nearkin.tuning import AutoKNNClassifier, AutoKNNRegressor
 
 MOST_CLASS_NUMBERS = 10  # a target of more distinct whole numbers is a quantity
@@ -53,27 +54,6 @@ def learn(options: Namespace) -> Lesson:
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # they are in the report
         model.fit(table, targets, cells.labels(table[groups]).codes if groups else None)
     return Lesson(model, table, targets, labelled, sheet.take(np.flatnonzero(~is_known)), cells)
-
-
-def features(
-    sheet: Sheet, cells: Cells, options: Namespace, without: set[str], ignored: set[str]
-) -> tuple[Table, dict[str, Any]]:
-    """The sheet as a table, with the parameters that `--ignore`, `--kind` and `--weight` mean."""
-    source = sheet.source
-    kinds = {source.find(name): kind for name, kind in options.kind}
-    kinds |= dict.fromkeys([*source.find_all(options.ignore), *ignored], "ignore")
-    weights = {source.find(name): weight for name, weight in options.weight}
-    for kind in set(kinds.values()) - set(KINDS):
-        raise ValueError(no_such("kind of column", kind, KINDS))
-    for name in without & {*kinds, *weights}:
-        raise ValueError(
-            f"{name} is what the command is about, so it cannot be changed or left out."
-        )
-    names = [name for name in source.names if name not in without]
-    if not names:
-        raise ValueError(f"{source.label} has only one column. If that is wrong, give --separator.")
-    table = Table.of(cells.inferred(sheet, name, kinds.get(name)) for name in names)
-    return table, {"column_kinds": kinds or None, "column_weights": weights or None}
 
 
 def _targets(

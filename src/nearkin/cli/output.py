@@ -233,15 +233,16 @@ class _Terminal(Results):
         kept, room = list(range(width)), os.get_terminal_size(self.file.fileno()).columns or 80
         while len(kept) > 4 and sum(widths[at] + 2 for at in kept) > room:
             del kept[-4]
-        lines = [""]
+        lines = [""] if sys.stderr.isatty() else []
         for number, row in enumerate(rows if self.count else []):
             cells = (row[at] + " " * (widths[at] - cell_len(row[at])) for at in kept)
             lines.append("  ".join(cells).rstrip())
             if has_details and number:
                 lines += [f"    {line}" for line in self._shown[number - 1][-1].split(" | ")]
         if len(kept) < width or self.count > len(self._shown):
-            part = f"{len(self._shown)} of {self.count:,} rows and {len(kept)} of {width} columns"
-            lines.append(f"Showing {part}. -o FILE or a pipe gets them all.")
+            counts = (self.count - len(self._shown), "rows"), (width - len(kept), "columns")
+            hidden = " and ".join(f"{count:,} {what}" for count, what in counts if count)
+            lines.append(f"Not shown: {hidden}. -o FILE or a pipe gets everything.")
         print(console.printable("\n".join(lines)), flush=True)
 
 

@@ -17,34 +17,10 @@ from nearkin.recommend import Recommendation, Recommender
 
 # What each column is usually called, likeliest first. "Id" may follow.
 NAMES = {
-    "user": [
-        "user",
-        "customer",
-        "client",
-        "member",
-        "reader",
-        "visitor",
-        "household",
-        "basket",
-        "order",
-        "session",
-    ],
-    "item": [
-        "item",
-        "product",
-        "movie",
-        "film",
-        "book",
-        "song",
-        "track",
-        "article",
-        "game",
-        "sku",
-        "isbn",
-        "title",
-    ],
-    "rating": ["rating", "stars", "score"],
-    "title": ["title", "name"],
+    "user": "user customer client member reader visitor household basket order session",
+    "item": "item product movie film book song track article game sku isbn title",
+    "rating": "rating stars score",
+    "title": "title name",
 }
 MOST_STARS = 21  # distinct values; a nameless third column with more may hold counts or times
 REASONS = 3
@@ -64,7 +40,9 @@ def run(options: Namespace) -> None:
         titles |= {key: title or titles.get(key, "") for key, title in listed.items()}
     basket = options.liked and [_item(text, titles) for text in options.liked]
     console.progress("Finding neighbours", None)
-    model = Recommender().fit(Table.of(columns.values()), items, **names)
+    model = Recommender(liked_from=options.liked_from).fit(
+        Table.of(columns.values()), items, **names
+    )
     _report(model, names, has_items=items is not None)
     user = None if basket else _user(options.user, columns["user"])
     found = model.recommend(user, options.n, liked=basket)
@@ -84,7 +62,7 @@ def _whole(path: str, options: Namespace, wanted: list[str]) -> Sheet:
 def _usual(source: Source, role: str, taken: set[str]) -> str | None:
     """The column with a usual name for this role."""
     spelled = {folded(name).replace(" ", ""): name for name in source.names if name not in taken}
-    usual = (word + ending for word in NAMES[role] for ending in ("id", ""))
+    usual = (word + ending for word in NAMES[role].split() for ending in ("id", ""))
     return next((spelled[name] for name in usual if name in spelled), None)
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from nearkin.cli import console
 from nearkin.cli.cells import Cells
+from nearkin.cli.columns import features
 from nearkin.cli.layout import folded
-from nearkin.cli.learning import features
 from nearkin.cli.output import check_destination, open_results
 from nearkin.cli.sheets import Sheet, open_table
 from nearkin.features import TableEncoder, spelling

@@ -7,8 +7,9 @@ learned.
 
 import functools
 import itertools
+import zlib
 from collections import Counter
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -241,10 +242,8 @@ class Category(Aspect):
         count = len(self.labels)
         if count <= ONE_HOT:
             points = np.eye(count) if count > 2 else np.array([[-1], [1]])[:count] / np.sqrt(2)
-        else:  # scattered directions are nearly at right angles, like one-hot axes
-            cells = scrambled(np.arange(count * SKETCH)).reshape(count, SKETCH)
-            points = (cells >> np.uint64(40)) / 2.0**23 - 1
-            points /= np.sqrt((points * points).sum(axis=1, keepdims=True))
+        else:
+            points = _scattered(np.arange(count))
         return np.vstack([points, np.zeros(self.width)])
 
     def codes(self, column: Column) -> Array:
@@ -268,11 +267,16 @@ class Category(Aspect):
 
 @dataclass(frozen=True)
 class Words(Aspect):
-    """A text's words or a list's items, by TF-IDF. Many words share their leading SVD axes."""
+    """A text's words or a list's items, by TF-IDF. Many words share their leading SVD axes.
+
+    Words that are too rare to keep then point in a scattered direction of their own. Otherwise two
+    titles would be equal whenever "the" was the only other word in both.
+    """
 
     words: list[str]
-    rarities: Array
+    rarities: Array  # of each, then of any other
     axes: Array | None
+    drops_words: bool
 
     @classmethod
     def fit(cls, column: Column) -> Self:
@@ -284,20 +288,19 @@ class Words(Aspect):
         least = 2 if len(counts) > WORD_AXES else 1
         common = sorted((-count, word) for word, count in counts.items() if count >= least)
         words = [word for _, word in common[:MOST_WORDS]]
-        rarities = np.log((1 + len(codes)) / (1 + np.array([counts[word] for word in words]))) + 1
+        rarities = np.log((1 + len(codes)) / (1 + np.array([*map(counts.get, words), 1]))) + 1
+        plain = cls(column.name, words, rarities, None, len(words) < len(counts))
         if len(words) <= WORD_AXES:
-            return cls(column.name, words, rarities, None)
+            return plain
         from sklearn.utils.extmath import randomized_svd
 
-        distinct = cls(column.name, words, rarities, None)._weighted(
-            np.sort(cells[np.unique(codes)])
-        )
+        distinct = plain._weighted(np.sort(cells[np.unique(codes)]))[0]
         axes = randomized_svd(distinct.astype(np.float64), WORD_AXES, n_iter=3, random_state=0)[2]
-        return cls(column.name, words, rarities, np.ascontiguousarray(axes.T, np.float32))
+        return replace(plain, axes=np.ascontiguousarray(axes.T, np.float32))
 
     @property
     def width(self) -> int:
-        return self.size if self.axes is None else self.axes.shape[1]
+        return (self.size if self.axes is None else self.axes.shape[1]) + SKETCH * self.drops_words
 
     @property
     def size(self) -> int:
@@ -311,28 +314,46 @@ class Words(Aspect):
     def _places(self) -> dict[str, int]:
         return {word: at for at, word in enumerate(self.words)}
 
-    def _weighted(self, cells: Array) -> Any:
+    def _weighted(self, cells: Array) -> tuple[Any, Array]:
+        """TF-IDF rows of length 1 over the kept words, and those words' share of each cell."""
         known = [[self._places[word] for word in cell if word in self._places] for cell in cells]
-        owners = np.repeat(np.arange(len(known)), np.array(list(map(len, known)), int))
+        counts, every = (np.array(list(map(len, own)), int) for own in (known, cells))
+        owners = np.repeat(np.arange(len(known), dtype=np.int32), counts)
         items = np.array([item for row in known for item in row], np.int32)
-        values = self.rarities[items]
-        values = (values / np.sqrt(np.bincount(owners, values * values))[owners]).astype("f4")
-        shape = len(known), self.size
-        return scipy.sparse.csr_array((values, (owners.astype(np.int32), items)), shape)
+        squares = np.bincount(owners, self.rarities[items] ** 2, len(known))
+        values = (self.rarities[items] / np.sqrt(squares[owners])).astype("f4")
+        # However many they are, they must not drown the words that can be compared.
+        others = (every > counts) * self.rarities[-1] ** 2 / 4
+        shares = 1 - others / np.maximum(squares + others, 1e-9)
+        return scipy.sparse.csr_array((values, (owners, items)), (len(known), self.size)), shares
 
     def coordinates(self, column: Column) -> Array:
         cells, codes = column.coded()
-        if self.axes is None:
-            return np.asarray(self._weighted(cells).toarray()[codes], np.float64)
-        points = (self._weighted(cells) @ self.axes).astype(np.float64)
+        weighted, shares = self._weighted(cells)
+        points = np.asarray(weighted.toarray() if self.axes is None else weighted @ self.axes, "f8")
         # Words that the axes hardly hold must not be blown up into a direction.
-        lengths = np.maximum(np.sqrt((points * points).sum(axis=1, keepdims=True)), 0.1)
-        return np.asarray(points / lengths)[codes]
+        points /= np.maximum(np.sqrt((points * points).sum(axis=1, keepdims=True)), 0.1)
+        if self.drops_words:
+            rare = (" ".join(word for word in cell if word not in self._places) for cell in cells)
+            own = _scattered(
+                np.array([zlib.crc32(text.encode(errors="replace")) for text in rare], int)
+            )
+            points = np.hstack(
+                [points * shares[:, None] ** 0.5, own * (1 - shares[:, None]) ** 0.5]
+            )
+        return np.asarray(points[codes])
 
     def basis(self, column: Column) -> Any:
         """In place of `entries`, since rows have different numbers of words."""
         cells, codes = column.coded()
-        return self._weighted(cells)[codes]
+        return self._weighted(cells)[0][codes]
+
+
+def _scattered(numbers: Array) -> Array:
+    """A direction for each number. Any two are nearly at right angles, like one-hot axes."""
+    cells = scrambled(numbers[:, None] * SKETCH + np.arange(SKETCH))
+    points = (cells >> np.uint64(40)) / 2.0**23 - 1
+    return np.asarray(points / np.sqrt((points * points).sum(axis=1, keepdims=True)))
 
 
 def scrambled(numbers: Array) -> NDArray[np.uint64]:

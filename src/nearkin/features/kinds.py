@@ -17,11 +17,12 @@ from nearkin.features import spelling
 from nearkin.features.frames import Column, Table, no_such
 
 KINDS = ("number", "category", "date", "list", "text", "ignore")
+AS_ASKED = "as asked"  # the note on a column that the user left out
 READABLE = 0.9  # the share of filled cells that makes a column one of numbers or of dates
 LOOKED_AT = 2000  # distinct values that decide a column's kind
 PLACEHOLDERS, VARIED = 2, 10  # so few distinct words are gaps among so many distinct numbers
 ID_NAME = re.compile(
-    r"(?i:(^|[^a-z])(id|uuid|guid)$|^(id[^a-z]|(index|idx|key|rownames?|unnamed: 0)$))|[a-z]I[dD]$"
+    r"(?i:(^|[^a-z])(id|uuid|guid|nr\.?)$|^(id[^a-z]|(index|idx|key|rownames?|unnamed: 0)$))|[a-z]I[dD]$"
 )
 WORD = re.compile(r"[^\W_]+")
 
@@ -133,7 +134,7 @@ def choose_readers(table: Table, kinds: Mapping[Any, str] | None) -> list[Reader
 
 
 def _told(column: Column, kind: str) -> Reader:
-    reader = Reader(column.name, kind, "as asked" if kind == "ignore" else "")
+    reader = Reader(column.name, kind, AS_ASKED if kind == "ignore" else "")
     if column.codes is None or kind in ("ignore", "category", "text"):
         return reader
     if kind == "list":

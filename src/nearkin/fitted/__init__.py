@@ -4,8 +4,9 @@ model  one view of any fitted model
 rows   its table and targets, read as the model reads them
 """
 
-from nearkin.fitted.model import Electorate, Fitted, is_auto, steps
+from nearkin.fitted.model import Electorate, Fitted, is_auto
 from nearkin.fitted.rows import coded_targets, numbers, read_rows, sample
+from nearkin.tuning.curve import steps
 
 __all__ = [
     "Electorate",

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.checks import is_sparse
@@ -18,6 +17,7 @@ from nearkin.index import Index
 from nearkin.results import Neighbours
 from nearkin.threads import pieces
 from nearkin.tuning import AutoKNNClassifier, AutoKNNRegressor
+from nearkin.tuning.curve import prepared, steps
 
 Array = NDArray[Any]
 PREDICTED_POINTS = 2**15  # at a time, which bounds the memory of their votes
@@ -42,18 +42,13 @@ class Fitted:
 
     def coordinates(self, X: Any) -> Any:
         """The points between which the model measures its distances."""
-        prepared = self._prepared(X)
-        points = self.last.coordinates(prepared) if self.is_auto else prepared
+        rows = prepared(self.model, X)
+        points = self.last.coordinates(rows) if self.is_auto else rows
         return points if is_sparse(points) else np.asarray(points)
 
     def kneighbors(self, X: Any) -> Neighbours:
-        distances, rows = self.last.kneighbors(self._prepared(X))
+        distances, rows = self.last.kneighbors(prepared(self.model, X))
         return distances, rows
-
-    def _prepared(self, X: Any) -> Any:
-        for step in self.before:
-            X = step.transform(X)
-        return X
 
     @property
     def metric(self) -> Any:
@@ -135,14 +130,6 @@ class Fitted:
         if predictions.size != len(points):
             raise ValueError("The model has several outputs. A picture can show only one.")
         return predictions.ravel()
-
-
-def steps(model: Any) -> list[Any]:
-    """The estimators that a row goes through, in order."""
-    if not isinstance(model, Pipeline):
-        return [model]
-    inner = (step for _, step in model.steps if step not in (None, "passthrough"))
-    return [each for step in inner for each in steps(step)]
 
 
 def is_auto(model: Any) -> bool:

@@ -18,6 +18,7 @@ from nearkin.checks import check_k, check_n_jobs
 from nearkin.estimators.targets import check_targets, class_weights, encode_labels
 from nearkin.features.encoder import TableEstimator
 from nearkin.features.frames import Table, make_frame, read_table
+from nearkin.features.kinds import AS_ASKED
 from nearkin.results import BATCH_CELLS, Neighbours
 from nearkin.threads import pieces
 from nearkin.tuning.choose import Wishes
@@ -85,7 +86,9 @@ class _Auto(TableEstimator):
         splitter = Splitter(self.cv, X, self._named(target.values), groups, order)
         study = Study(read.take(order), target.take(order), splitter, wishes, self._fit_aspects)
         model, held_out, self.curve_ = study.run()
-        self._table, self._order, self._held_out = table, order, held_out
+        # `explain` shows ids and constants too, but what the user left out must not reach a file.
+        shown = (table[reader.name] for reader in self._readers if reader.note != AS_ASKED)
+        self._table, self._order, self._held_out = Table.of(shown), order, held_out
         name = name if isinstance(name, str) and name else "target"
         self._summary = summarise(name, self._readers, study, model, held_out, self._labels)
         self._model = model
@@ -183,7 +186,7 @@ class _Auto(TableEstimator):
         (of the vote) and the target, then the neighbour's own cells.
         """
         check_is_fitted(self)
-        return make_frame(self._explanation(X, self.kinds_), like=X)
+        return make_frame(self._explanation(X, self._table.columns), like=X)
 
     def _explanation(
         self, X: Any, names: Iterable[str], most: int | None = None

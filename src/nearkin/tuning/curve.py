@@ -131,16 +131,23 @@ def _ours(estimator: Any) -> Any:
     )
 
 
-def _last(model: Any) -> Any:
-    return _last(model[-1]) if isinstance(model, Pipeline) else model
-
-
-def _prepared(model: Any, X: Any) -> Any:
+def steps(model: Any) -> list[Any]:
+    """The estimators that a row goes through, in order."""
     if not isinstance(model, Pipeline):
-        return X
-    for _, step in model.steps[:-1]:
-        X = X if step in (None, "passthrough") else step.transform(X)
-    return _prepared(model[-1], X)
+        return [model]
+    inner = (step for _, step in model.steps if step not in (None, "passthrough"))
+    return [each for step in inner for each in steps(step)]
+
+
+def prepared(model: Any, X: Any) -> Any:
+    """The rows as the last step gets them."""
+    for step in steps(model)[:-1]:
+        X = step.transform(X)
+    return X
+
+
+def _last(model: Any) -> Any:
+    return steps(model)[-1]
 
 
 def _with_last(model: Any, last: Any) -> Any:
@@ -213,7 +220,7 @@ class _Job:
         distances, rows, weights = [], [], []
         for train, test in LeaveOneOut().split(self.y):
             own = self.fit(*self.part(train, train))
-            near, places = _lists(_last(own), _prepared(own, self.part(test, train)[0]))
+            near, places = _lists(_last(own), prepared(own, self.part(test, train)[0]))
             distances.append(near[0])
             rows.append(train[places[0]])
             by_output = _last(own)._row_weights
@@ -225,7 +232,7 @@ class _Job:
         return self.scores(model, self.X, self.y, found)
 
     def scores(self, model: Any, X: Any, y: Any, found: Neighbours | None = None) -> Array:
-        knn, queries = _last(model), _prepared(model, X)
+        knn, queries = _last(model), prepared(model, X)
         found, truth = found or _lists(knn, queries), np.asarray(y)
         if len(truth) != len(found[1]):
             raise ValueError(f"There are {len(found[1])} rows to score, but {len(truth)} targets.")

@@ -18,6 +18,7 @@ from typing import Any
 import numba
 from llvmlite import binding as llvm
 from numba.core import compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
@@ -128,15 +129,27 @@ class kernel:  # noqa: N801 (a decorator)
         with contextlib.suppress(RuntimeError):  # no cache folder is writable
             dispatcher.enable_caching()
         signature = tuple(map(numba_type, kinds))
-        try:
-            dispatcher.compile(signature)
-        except OSError:  # a full disk loses the cache, not the search
-            if signature not in dispatcher.overloads:
-                raise
-        entry: Callable[..., Any] = dispatcher.overloads[signature].entry_point
-        _dispatchers.append(dispatcher)
+        result = _from_cache(dispatcher, signature) or _compiled(dispatcher, signature)
+        _results.append(result)
+        entry: Callable[..., Any] = result.entry_point
         return entry
 
 
-# An entry point is valid only while its dispatcher lives.
-_dispatchers: list[Any] = []
+def _from_cache(dispatcher: Any, signature: tuple[Any, ...]) -> Any:
+    """Numba's own way first registers all that it can compile, which takes half a second."""
+    with global_compiler_lock, contextlib.suppress(AttributeError, OSError):
+        return dispatcher._cache._load_overload(signature, cpu_target.target_context)
+
+
+def _compiled(dispatcher: Any, signature: tuple[Any, ...]) -> Any:
+    try:
+        dispatcher.compile(signature)
+    except OSError:  # a full disk loses the cache, not the search
+        if signature not in dispatcher.overloads:
+            raise
+    _results.append(dispatcher)
+    return dispatcher.overloads[signature]
+
+
+# An entry point is valid only while these live.
+_results: list[Any] = []

@@ -22,7 +22,8 @@ READABLE = 0.9  # the share of filled cells that makes a column one of numbers o
 LOOKED_AT = 2000  # distinct values that decide a column's kind
 PLACEHOLDERS, VARIED = 2, 10  # so few distinct words are gaps among so many distinct numbers
 ID_NAME = re.compile(
-    r"(?i:(^|[^a-z])(id|uuid|guid|nr\.?)$|^(id[^a-z]|(index|idx|key|rownames?|unnamed: 0)$))|[a-z]I[dD]$"
+    r"(?i:(^|[^a-z])(id|uuid|guid|nr\.?)$"
+    r"|^(id[^a-z]|(index|idx|key|rownames?|unnamed: 0)$))|[a-z]I[dD]$"
 )
 WORD = re.compile(r"[^\W_]+")
 

@@ -10,6 +10,8 @@ import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from tables import homes
@@ -179,3 +181,20 @@ def test_every_kind_of_model_gets_its_sentences(name):
         assert str(finding).endswith(".")
         assert "nan" not in str(finding)
     assert not findings[-1].is_warning
+
+
+def test_a_pipeline_is_judged_by_what_it_does():
+    rows = np.random.default_rng(0).normal(size=(40, 2)) * [1, 1e4]
+    rows[:, 0], y = np.arange(40) // 2, np.arange(40) % 2
+    first_only = make_column_transformer(("passthrough", [0]))
+    for before, metric, warns in (
+        (SimpleImputer(), "euclidean", True),
+        (StandardScaler(), "euclidean", False),
+        ("passthrough", "seuclidean", False),
+        (first_only, "euclidean", False),
+    ):
+        model = make_pipeline(before, KNeighborsClassifier(metric=metric)).fit(rows, y)
+        assert diagnostics.scale(rows, model).is_warning == warns
+    assert len(diagnostics.conflicting_duplicates(rows, y, model).groups) == 20
+    several = nearkin.KNeighborsRegressor().fit(rows, rows)
+    assert len(diagnostics.diagnose(several, rows, rows)) == 3

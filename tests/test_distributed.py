@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import scipy.sparse
 from hypothesis import given
@@ -292,3 +293,19 @@ def test_a_worker_is_killed_in_the_middle_of_a_search(workers, tmp_path):
     assert_exact(index.search(rows[190:210], 9), expected)
     assert before - set(workers.nthreads())
     assert_exact(index.search(rows[190:210], 9), expected)
+
+
+def test_rounding_noise_is_not_standardised_into_a_column():
+    rows = np.column_stack([np.arange(4.0), [0.3, 0.1 + 0.2] * 2])
+    model = ShardedKNNRegressor(1).fit(da.from_array(rows, 2), np.arange(4.0))
+    assert model.predict([[1, 0.3]]) == 1
+
+
+def test_listed_ids_are_checked_together_and_arrow_queries_go_by_name():
+    rows = dd.from_pandas(pd.DataFrame({"a": [0.0, 1, 2, 3], "b": 0.0}), 2)
+    assert ShardedIndex(rows).search(pa.table({"b": [0.0], "a": [3.0]}), 1)[1] == 3
+    rows = da.zeros((4, 2), chunks=2)
+    with pytest.raises(TypeError, match="all integers or all strings"):
+        ShardedIndex(rows, ids=[0, 1, "a", "b"])
+    with pytest.raises(ValueError, match="same id"):
+        ShardedIndex(rows, ids=[0, 1, 2, 0])

@@ -245,3 +245,10 @@ def test_dates_in_every_spelling_are_the_same_moment(moment):
 @parametrize_with_checks([TableEncoder()])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+def test_a_saved_encoder_keeps_its_kind_of_output(tmp_path):
+    frame, encoder = homes(40)[0], TableEncoder().set_output(transform="pandas")
+    expected = encoder.fit_transform(frame)
+    encoder.save(tmp_path / "encoder")
+    pd.testing.assert_frame_equal(nearkin.load(tmp_path / "encoder").transform(frame), expected)

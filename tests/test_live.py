@@ -395,3 +395,11 @@ def test_searches_compact_the_index_once_that_pays():
     for _ in range(100):
         assert_array_equal(index.search([0, 0, 0]), first)
     assert index._now.whole
+
+
+def test_a_frames_row_is_checked_by_its_labels():
+    frame = pd.DataFrame({"a": [0.0, 9], "b": [9.0, 0]})
+    index = Index(frame)
+    assert index.search(frame.iloc[1], 1)[1] == 1
+    with pytest.raises(ValueError, match="column 0 is 'b'"):
+        index.add(frame.iloc[0][::-1])

@@ -7,6 +7,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -462,3 +463,25 @@ def test_the_command_names_what_is_wrong(run, arguments, files, message):
     status, rows, err = run("r.csv", *arguments, **files)
     assert (status, rows) == (1, [])
     assert message in err
+
+
+@pytest.mark.parametrize(
+    ("make", "ask"),
+    [
+        (lambda n: uuid.UUID(int=n), lambda n: uuid.UUID(int=n)),
+        (int, str),
+        (str, int),
+        (int, pa.scalar),
+        (lambda n: np.datetime64(n, "D"), lambda n: np.datetime64(n, "D").item()),
+    ],
+)
+def test_a_known_user_is_found_in_any_type(make, ask):
+    users = np.array([make(n) for n in (0, 0, 1, 1, 1, 2)])
+    found = Recommender().fit({"user": users, "item": list("ABABCA")}).recommend(ask(0))
+    assert [(each.item, each.is_popular) for each in found] == [("C", False)]
+
+
+def test_an_empty_column_is_an_item_and_no_rating_below_1_is_a_like_by_default():
+    assert Recommender().fit(scipy.sparse.csr_array([[1, 1, 0], [0, 1, 0]])).similar(2) == []
+    with pytest.warns(UserWarning, match="Only 0 of 2"):
+        Recommender().fit({"user": [1, 1], "item": [1, 2], "r": [-1, 0]}, rating="r")

@@ -224,3 +224,13 @@ def test_what_cannot_be_drawn_is_refused():
     table = {"size": rows[:, 0], "colour": ["red", "red", "blue"] * 4}
     with pytest.raises(ValueError, match="'colour' is a category"):
         decision_regions(nearkin.AutoKNNClassifier().fit(table, labels), BOX)
+
+
+@pytest.mark.parametrize("k", [3, 15])
+def test_unscaled_ages_and_salaries_get_exact_regions(k):
+    random, bounds = np.random.default_rng(0), (15, 1e4, 63, 1.55e5)
+    rows = np.column_stack([random.integers(18, 60, 200), random.integers(15, 150, 200) * 1000.0])
+    model = KNeighborsClassifier(k).fit(rows, random.integers(2, size=200))
+    regions, points = decision_regions(model, bounds), inside(bounds)
+    assert regions.exact
+    assert agreement(regions, points, model.predict(points)) == 1

@@ -215,7 +215,9 @@ def _is_rounded(cell: Any) -> bool:
 
 
 def names_of(table: Any) -> list[str] | None:
-    """A data frame's column names."""
+    """A data frame's column names, or the labels of one row of a pandas frame."""
+    if hasattr(table, "iloc") and table.ndim == 1:
+        return list(table.index) if all(type(label) is str for label in table.index) else None
     names = getattr(table, "column_names", None) or getattr(table, "columns", None)
     return None if names is None else list(map(str, names))
 

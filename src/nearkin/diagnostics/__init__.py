@@ -9,6 +9,7 @@ Rows are numbered from 0. Without a `model`, distances are Euclidean after `Tabl
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import is_classifier
 from sklearn.model_selection import KFold
 
@@ -45,8 +46,10 @@ def diagnose(model: Any, X: Any, y: Any, queries: Any = None) -> list[Finding]:
         curve = fitted.last.curve_ if fitted.is_auto else k_curve(model, X, y, cv=folds)
         findings.append(overfitting(curve, len(y)))
     findings.append(dimension(X, model))
+    has_one_target = np.size(y) == len(y)
     if not is_sparse(X):  # those two read a table's columns
-        findings += [scale(X, model), conflicting_duplicates(X, y, model)]
-    if is_classifier(model):
+        findings.append(scale(X, model))
+        findings += [conflicting_duplicates(X, y, model)] if has_one_target else []
+    if is_classifier(model) and has_one_target:
         findings += [suspect_labels(X, y, model), imbalance(y)]
     return findings if queries is None else [*findings, far_queries(X, queries, model)]

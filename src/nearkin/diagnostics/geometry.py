@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.checks import is_sparse
 from nearkin.diagnostics.finding import Finding, counted, percent
 from nearkin.diagnostics.space import Space
 from nearkin.features import TableEncoder
@@ -15,6 +16,7 @@ from nearkin.fitted import Fitted, numbers, read_rows, sample
 
 Array = NDArray[Any]
 MOVED, SWOLLEN = 0.25, 5  # units matter if they move this share, or multiply a column's so much
+KEPT = 0.9  # of its share: a column that keeps so much in the model has not been scaled
 PROBES, PARTNERS = 1000, 200  # rows whose distances are measured; random rows that they go to
 LOCAL = 10  # neighbours behind the intrinsic dimension
 CLOSE, LOST = 0.5, 0.75  # nearest over typical distance: up to one is sound; from the other, void
@@ -53,7 +55,7 @@ def scale(X: Any, model: Any = None) -> Scale:
     moved = sum(abs(before[name] - after[name]) for name in before) / 2
     dominates = moved > MOVED or before[top] > SWOLLEN * after[top]
     fitted = None if model is None else Fitted(model)
-    is_prepared = bool(fitted and (fitted.is_auto or fitted.before))
+    is_prepared = dominates and fitted is not None and _evens_out(fitted, X, before[top])
     if not dominates:
         verdict = "The units matter little here."
     elif not is_prepared:
@@ -61,12 +63,22 @@ def scale(X: Any, model: Any = None) -> Scale:
     elif fitted and fitted.is_auto:
         verdict = "This model standardises, so the units do not matter."
     else:
-        verdict = "So it matters that the pipeline scales its columns."
+        verdict = "So it matters that the model evens out its columns."
     sentence = (
         f"As given, {top!r} makes up {percent(before[top])} of the squared distance; standardised, "
         f"{percent(after[top])}. {verdict}"
     )
     return Scale(sentence, dominates and not is_prepared, before, after)
+
+
+def _evens_out(fitted: Fitted, X: Any, share: float) -> bool:
+    """Whether no coordinate of the model keeps nearly this share of the squared distance."""
+    if fitted.is_auto or fitted.metric in ("seuclidean", "mahalanobis"):
+        return True
+    points = fitted.coordinates(X)
+    points = points.tocsr()[:PROBES].toarray() if is_sparse(points) else points
+    variances = np.nanvar(points, axis=0) * fitted.metric_params.get("w", 1)
+    return len(variances) == 1 or bool(variances.max() < KEPT * share * variances.sum())
 
 
 @dataclass(frozen=True, repr=False, eq=False)

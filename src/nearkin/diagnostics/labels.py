@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.checks import check_k
+from nearkin.checks import check_k, is_sparse
 from nearkin.diagnostics.finding import Finding, counted, percent
 from nearkin.diagnostics.space import Space
 from nearkin.features.frames import read_table
-from nearkin.fitted import coded_targets, read_rows, sample
+from nearkin.fitted import Fitted, coded_targets, read_rows, sample, steps
 from nearkin.results import without_self
 from nearkin.tuning.order import fingerprints
 from nearkin.voting import cast_votes, listed
@@ -75,7 +75,10 @@ def conflicting_duplicates(X: Any, y: Any, model: Any = None) -> Conflicts:
     """Rows that are equal in every column in use, ids aside, but differ in their target."""
     table = read_table(X)
     labels, codes = coded_targets(y, len(table))
-    read = read_rows(table, model)[0]
+    read, (first, *later) = read_rows(table, model)[0], steps(model)
+    if later and not hasattr(first, "kinds_"):  # only its coordinates show which columns it uses
+        points = Fitted(model).coordinates(X)
+        read = read if is_sparse(points) else read_table(points)
     prints = fingerprints(read) if read.columns else np.zeros(len(table))
     _, sets, sizes = np.unique(prints, return_inverse=True, return_counts=True)
     pairs, counts = np.unique(sets * len(labels) + codes, return_counts=True)

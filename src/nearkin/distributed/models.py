@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin.checks import check_k
 from nearkin.distributed import sources
-from nearkin.distributed.index import Shards
+from nearkin.distributed.coordinator import Shards
 from nearkin.distributed.shards import Found
 from nearkin.estimators.targets import check_targets
 from nearkin.results import as_ragged
@@ -35,6 +35,10 @@ class _Sharded(BaseEstimator):  # type: ignore[misc]
     ) -> None:
         self.n_neighbors, self.weights, self.standardise = n_neighbors, weights, standardise
         self.metric, self.p, self.metric_params, self.client = metric, p, metric_params, client
+
+    def __sklearn_clone__(self) -> Self:
+        """Copies share the client, which cannot be copied."""
+        return type(self)(**self.get_params(deep=False))
 
     def _fit(self, X: Any, y: Any, columns: Any, has_classes: bool) -> Shards:
         if y is None:

@@ -68,12 +68,8 @@ def explore(
             f"explore takes a fitted AutoKNNClassifier or AutoKNNRegressor, not "
             f"{type(model).__name__}. For other models, see nearkin.plot."
         )
-    table, learned = read_table(X), Fitted(model).count
-    if len(table) != learned:
-        raise ValueError(
-            f"X has {len(table):,} rows, but the model learned from {learned:,}. Give its training "
-            "rows."
-        )
+    table = read_table(X)
+    Fitted(model).check_rows(len(table))
     loader = jinja2.PackageLoader(__name__, "")
     jinja = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True

@@ -164,10 +164,14 @@ class TableEncoder(TransformerMixin, TableEstimator):  # type: ignore[misc]
         return hasattr(self, "_aspects")
 
     def _state(self) -> dict[str, Any]:
-        return super()._state() | {"aspects": [aspect.state() for aspect in self._aspects]}
+        return super()._state() | {
+            "aspects": [aspect.state() for aspect in self._aspects],
+            "output": getattr(self, "_sklearn_output_config", {}).get("transform"),
+        }
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> Self:
         self = super()._from_state(state)
         self._aspects = list(map(Aspect.from_state, state["aspects"]))
+        self.set_output(transform=state["output"])
         return self

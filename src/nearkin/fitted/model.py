@@ -68,6 +68,14 @@ class Fitted:
         """The number of training rows."""
         return int(self.last.summary().rows if self.is_auto else self.last.n_samples_fit_)
 
+    def check_rows(self, count: int) -> None:
+        """Refuse a table that cannot be the training rows."""
+        if count != self.count:
+            raise ValueError(
+                f"X has {count:,} rows, but the model learned from {self.count:,}. Give its "
+                "training rows."
+            )
+
     def index(self, points: Any) -> Index:
         """An index of coordinates, under the model's metric."""
         return Index(points, self.metric, metric_params=self.metric_params)

@@ -10,7 +10,7 @@ from sklearn.utils.validation import column_or_1d
 from nearkin.estimators.targets import check_targets
 from nearkin.features.frames import Column, Table, plain_objects
 from nearkin.features.kinds import choose_readers
-from nearkin.fitted.model import steps
+from nearkin.tuning.curve import steps
 
 
 def read_rows(table: Table, model: Any) -> tuple[Table, dict[str, str]]:

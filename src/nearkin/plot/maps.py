@@ -92,11 +92,7 @@ def neighbours(
     if point.size != 2 or not np.isfinite(point).all():
         raise ValueError(f"query must be two finite numbers, not {query!r}.")
     scene = _Scene.of(model, X, y, bounds, also=point)
-    if len(scene.points) != fitted.count:
-        raise ValueError(
-            f"X has {len(scene.points):,} rows, but the model learned from {fitted.count:,}. "
-            "Give its training rows."
-        )
+    fitted.check_rows(len(scene.points))
     (rows,), (answer,) = fitted.kneighbors(fitted.queries(point))[1], fitted.predict(point)
     said = style.short(answer) if is_classifier(model) else figure(answer)
     axes = _draw(model, scene, ax, title=f"k = {len(rows)} predicts {said}", also=rows)

@@ -56,11 +56,22 @@ class Ids:
         return {value: at for at, value in enumerate(self.at(slice(None)))}
 
     def find(self, value: Any, what: str) -> int | None:
+        """An id's number, also where it comes in another type than the table had."""
+        value = value.as_py() if hasattr(value, "as_py") else value
         try:
-            return self._numbers.get(value)
+            number = self._numbers.get(value)
         except TypeError:
             hint = " For a basket, pass liked=[...]." if what == "user" else ""
             raise TypeError(f"{what} must be one id, not {value!r:.60}.{hint}") from None
+        if number is not None:
+            return number
+        others: list[Any] = [str(value)]  # as a table's rarer objects are kept
+        with contextlib.suppress(ValueError, TypeError, OverflowError):
+            if self.values.dtype.kind == "M":
+                others.append(np.datetime64(value, "us").item())
+            elif str(int(value)) == value:
+                others.append(int(value))
+        return next((self._numbers[other] for other in others if other in self._numbers), None)
 
     def number(self, value: Any, what: str) -> int:
         """The number of an id that has to be known."""

@@ -183,5 +183,5 @@ def _least_like(ratings: NDArray[np.float64], given: float | None) -> float | No
     if not len(ratings):
         return None
     # From 0, so that a table of only 4s and 5s is not read as a scale of its own.
-    bottom = min(ratings.min(), 0)
-    return float(bottom + LIKED_SHARE * (ratings.max() - bottom)) if given is None else given
+    bottom, top = min(ratings.min(), 0), ratings.max() if ratings.max() > 0 else 1
+    return float(bottom + LIKED_SHARE * (top - bottom)) if given is None else given

@@ -75,7 +75,10 @@ def _interactions(
             f"interactions: row {np.isnan(ratings).argmax()}, column {rating!r} is empty. Give it "
             "a rating, or drop the row."
         )
-    return Ids.of(columns[0], "interactions"), Ids.of(columns[1], "interactions"), ratings
+    users = Ids.of(columns[0], "interactions")
+    if is_sparse(given):  # an empty column is still an item
+        return users, (Ids(np.arange(given.shape[1])), columns[1].values.astype(np.int32)), ratings
+    return users, Ids.of(columns[1], "interactions"), ratings
 
 
 def _columns(given: Any, names: list[str]) -> list[Column]:

@@ -58,11 +58,14 @@ def boundary_segments(vote: Vote, margin: float) -> Array | None:
     centres, half, count = np.full((1, 2), 0.5), 0.5, len(vote.sites)
     entries = Entries(np.zeros(count, np.intp), np.arange(count), np.empty((3, 0), np.intp))
     kinds, pieces, work, drawn = _kinds(vote), [], 0, 0
+    # Rows on a lattice have bisectors that coincide, or nearly, so halving never thins their
+    # crowd. Once tiles far outnumber rows, each halving doubles the crowd that is drawn as it is.
+    patient = max(6, count.bit_length() - 3)
     for depth in range(DEEPEST + 1):
         if (work := work + len(entries.rows)) > MOST_ENTRIES:
             return None
         entries, is_open, doubts, crowd = _sift(vote, entries, centres, half + margin)
-        is_done = is_open & ((crowd <= FEW) | (depth == DEEPEST))
+        is_done = is_open & ((crowd <= FEW << max(0, depth - patient)) | (depth == DEEPEST))
         for tiles, sites in doubts:
             for owners, first, second in _pairs(
                 tiles[is_done[tiles]], sites[is_done[tiles]], kinds

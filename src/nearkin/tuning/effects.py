@@ -47,7 +47,7 @@ class Design:
         for own in np.unique(self.sizes[is_smooth]):
             members = np.flatnonzero(is_smooth & (self.sizes == own))
             places = self.starts[members, None] + np.arange(own)
-            own_knots = np.array([knots[at] for at in members])
+            own_knots = np.array([knots[at] for at in members.tolist()])
             turns, self.variances[places] = _smooth_turns(own_knots, self.means[places])
             blocks.append((turns.ravel(), places.repeat(own), np.tile(places, own).ravel()))
         cells, rows, columns = map(np.concatenate, zip(*blocks, strict=True))

@@ -84,6 +84,7 @@ UNTIDY = {
     "titles": "Homes, all of them\nband,see below\n,,,,,,,,,\n,,1,2,3,4,5,6,7,8\n" + CLEAN,
     "empty rows": "".join([*LINES[:4], "\n", ",,,,,,,,,\n", *LINES[4:], " \n"]),
     "units and a total": "".join([LINES[0], ",m²,dB,,,,,,€,\n", *LINES[1:], "Total,9,9,,,,,,9,\n"]),
+    "footnotes": CLEAN + "Total,9,9,,,,,,9,\nAll in euros,,,,,,,,,\nSource: a survey\n",
     "a second header": "".join([*LINES[:9], LINES[0], *LINES[9:]]),
     "question marks": FRAME.to_csv(index=False, na_rep="?"),
     "NA": FRAME.assign(noise=FRAME.noise.astype(object).fillna("NA")).to_csv(index=False),
@@ -158,6 +159,11 @@ def test_none_and_na_are_labels_and_codes_keep_their_zeros(run):
         ("predict clean.csv --target band --new a.csv", CLEAN.replace("town", "twon"), "'twon'"),
         ("fit a.csv --target band -o no/such", CLEAN, "folder does not exist"),
         ("similar a.csv --id town --to Ccc", CLEAN, "Did you mean 'Cc'"),
+        (
+            ["similar", "a.csv", "--id", "t", "--to", "The Maze"],
+            't,x\n"Maze, The",1\nThe Haze,2\n',
+            "mean 'Maze, The'?",
+        ),
         ("search a.csv a.csv", "x,y\n1,2\n3,\n", "line 3: y is ''"),
     ],
 )

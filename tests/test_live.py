@@ -397,6 +397,12 @@ def test_searches_compact_the_index_once_that_pays():
     assert index._now.whole
 
 
+def test_in():
+    index = Index([[0], [1]], ids=["a", "b"])
+    index.remove("a")
+    assert [name in index for name in ("a", "b", "c", 0)] == [False, True, False, False]
+
+
 def test_a_frames_row_is_checked_by_its_labels():
     frame = pd.DataFrame({"a": [0.0, 9], "b": [9.0, 0]})
     index = Index(frame)

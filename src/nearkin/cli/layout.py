@@ -15,6 +15,8 @@ Row = tuple[int, Sequence[Any]]  # a line number and its cells
 SEPARATORS = "\t;,|"  # the rarer in ordinary text, the earlier
 LOOKED_AT = 200  # rows
 _RULE = re.compile(r"\s*([-=_]{3,}|```\w*)\s*")
+FOOTER = 12  # rows at the end that may be totals and footnotes
+_FOOTNOTE = re.compile(r"[*©†]|# |(sources?|notes?|quelle)\s*:", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt", re.IGNORECASE)
 
 
@@ -34,8 +36,19 @@ def is_empty(cells: Sequence[Any]) -> bool:
     return all(is_blank(cell) or _RULE.fullmatch(str(cell)) for cell in cells)
 
 
-def is_total(cells: Sequence[Any]) -> bool:
-    return bool(_TOTAL.fullmatch(str(next(cell for cell in cells if not is_blank(cell))).strip()))
+def footer_start(rows: list[Sequence[Any]], width: int) -> int:
+    """Where a table's last rows stop being data: at a total, or at footnotes.
+
+    A row with one cell could be an id with nothing known about it, so it has to read like a note.
+    """
+    end = len(rows)
+    for at in reversed(range(len(rows))):
+        first, *others = (str(cell).strip() for cell in rows[at] if not is_blank(cell))
+        if width > 1 and (_TOTAL.fullmatch(first) or (not others and _FOOTNOTE.match(first))):
+            end = at
+        elif others:
+            break
+    return end
 
 
 def split_lines(lines: Iterable[str], separator: str, **dialect: Any) -> Iterator[Row]:

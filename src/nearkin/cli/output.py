@@ -157,6 +157,9 @@ class _Excel(Results):
         if self.count + len(columns[0][1]) >= EXCEL_ROWS or len(columns) > EXCEL_COLUMNS:
             raise ValueError("That is more than an Excel sheet holds. Write .csv or .parquet.")
         header = [] if self.is_started else [tuple(name for name, _ in columns)]
+        for at, (name, cells) in enumerate(columns if header else []):  # or dates show as ####
+            longest = max(len(str(cell)) for cell in [name, *_listed(cells[:100])])
+            self._sheet.set_column(at, at, min(longest, 40) + 2)
         for row, cells in enumerate([*header, *_rows(columns)], self.count + self.is_started):
             for column, cell in enumerate(cells):
                 self._put(row, column, cell)

@@ -1,5 +1,6 @@
 """Files as rows of cells, exactly as they were saved, a bounded number at a time."""
 
+import collections
 import contextlib
 import csv
 import io
@@ -146,20 +147,26 @@ class _Rows(Source):
             )
         return line, cells[:width]
 
-    def _data(self) -> Iterator[Row]:
-        width, last = len(self.names), None
+    def _body(self) -> Iterator[Row]:
+        """All rows but a total and footnotes at the end."""
+        held = collections.deque(itertools.islice(self._rows, layout.FOOTER))
         for row in self._rows:
+            held.append(row)
+            yield held.popleft()
+        last = list(held)
+        end = layout.footer_start([cells for _, cells in last], len(self.names))
+        yield from last[:end]
+        for row in last[end:]:
+            self._pass_over(row, "is a total or a footnote")
+
+    def _data(self) -> Iterator[Row]:
+        width = len(self.names)
+        for row in self._body():
             row = row if len(row[1]) == width else self._fitted(row)
             if row[1] == self.header:
                 self._pass_over(row, "repeats the header")
-                continue
-            if last:
-                yield last
-            last = row
-        if last and layout.is_total(last[1]):
-            self._pass_over(last, "is a total")
-        elif last:
-            yield last
+            else:
+                yield row
 
     def sheets(self, size: int | None = None) -> Iterator[Sheet]:
         data, size = self._data(), self._size(size)
@@ -293,7 +300,8 @@ class _Parquet(_Sliced):
         try:
             return frame.collect()
         except self._error as error:
-            raise ValueError(f"{self.label} cannot be read as Parquet: {error}") from None
+            cause = str(error).partition("\n")[0]
+            raise ValueError(f"{self.label} cannot be read as Parquet: {cause}") from None
 
     def _columns(self, start: int, stop: int) -> list[Any]:
         return list(self._collect(self._frame.slice(start, stop - start)))

@@ -55,7 +55,8 @@ def overfitting(curve: KCurve, rows: int) -> Overfitting:
         )
     if not overfits and not underfits:
         said.append(f"Both k = {ks[0]} and k = {ks[-1]} do about as well, so k matters little.")
-    is_rising = bool(overfits) and best + 1 == len(ks)
+    # A curve that has been flat since half of the last k will not rise further.
+    is_rising = bool(overfits) and best + 1 == len(ks) and bool(2 * ks[first] > ks[-1])
     said += ["A larger k than those tried may do better."] * is_rising
     ordered = KCurve(ks, train, validation)
     return Overfitting(

@@ -96,8 +96,8 @@ def uniform_laws(d: int, epsilon: float = 0.1) -> UniformLaws:
     share, points = reach ** int(d), (1 / (2 * reach)) ** int(d)
     many = f"{points:,.0f}" if points < 10**9 else f"{points:.1e}"
     sentence = (
-        f"Of uniform data in {counted(d, 'dimension')}, a share of {share:.2g} lies within "
-        f"{epsilon} of a corner (ε^d), and it takes at least {many} rows to have one that near "
+        f"Of uniform data in d = {counted(d, 'dimension')}, a share of {share:.2g} lies within "
+        f"ε = {epsilon} of a corner (ε^d), and it takes at least {many} rows to have one that near "
         "every point ((1/2ε)^d)."
     )
     return UniformLaws(sentence, False, float(share), float(points))

@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import difflib
 import importlib.util
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -112,8 +113,11 @@ def no_such(what: str, name: Any, names: Iterable[Any]) -> str:
     """A message about an unknown name, with the nearest known ones."""
     known = {str(each).casefold(): each for each in names}
     wanted = str(name).casefold()
-    holding = [each for each in known if len(wanted) > 2 and wanted in each][:3]
-    near = list(dict.fromkeys(holding + difflib.get_close_matches(wanted, known)))[:3]
+    words = re.findall(r"\w+", wanted) if len(wanted) > 2 else []
+    holding = sorted(
+        (each for each in known if words and all(word in each for word in words)), key=len
+    )
+    near = holding[:3] or difflib.get_close_matches(wanted, known)
     if near:
         hint = f"Did you mean {' or '.join(repr(known[each]) for each in near)}?"
     else:

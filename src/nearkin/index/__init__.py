@@ -99,6 +99,13 @@ class Index(Saveable):
     def __len__(self) -> int:
         return self._now.count
 
+    def __contains__(self, name: Any) -> bool:
+        now = self._now
+        try:
+            return not len(now.locate(now.comparable(check_ids([name], None), "ids"))[1])
+        except TypeError:  # text among integers, or the reverse
+            return False
+
     def __repr__(self) -> str:
         size = f"{len(self):,} rows × {self._columns:,} columns"
         return f"<Index of {size}, metric={self.metric!r}, engine={self.engine!r}>"

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 FEW = 4  # sites in doubt in a finished tile. Fewer make more tiles; more make more idle segments
+LATE, EARLY = 9, 6  # halvings after which tiles are finished with larger crowds
 DEEPEST = 26  # halvings, for the points where more than FEW sites are equally far
 MOST_ENTRIES, MOST_SEGMENTS = 8_000_000, 250_000  # some seconds' work each
 BRIDGED = 0.05  # the gap in a bisector that costs less to draw than to leave
@@ -55,12 +56,18 @@ class Entries:
 
 def boundary_segments(vote: Vote, margin: float) -> Array | None:
     """Ends of segments, as (n, 2, 2); None if that is too much work. Tiles overlap by `margin`."""
+    # Rows on a lattice have bisectors that coincide, or nearly, so halving never thins their
+    # crowd. Once tiles far outnumber rows, each halving doubles the crowd that is drawn as it is.
+    # Starting that sooner draws many idle segments, but copes with more.
+    depth = len(vote.sites).bit_length() - 3
+    found = _segments(vote, margin, max(depth, LATE))
+    return _segments(vote, margin, EARLY) if found is None and depth < LATE else found
+
+
+def _segments(vote: Vote, margin: float, patient: int) -> Array | None:
     centres, half, count = np.full((1, 2), 0.5), 0.5, len(vote.sites)
     entries = Entries(np.zeros(count, np.intp), np.arange(count), np.empty((3, 0), np.intp))
     kinds, pieces, work, drawn = _kinds(vote), [], 0, 0
-    # Rows on a lattice have bisectors that coincide, or nearly, so halving never thins their
-    # crowd. Once tiles far outnumber rows, each halving doubles the crowd that is drawn as it is.
-    patient = max(6, count.bit_length() - 3)
     for depth in range(DEEPEST + 1):
         if (work := work + len(entries.rows)) > MOST_ENTRIES:
             return None

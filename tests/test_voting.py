@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nearkin
-from nearkin.voting import cast_votes, listed
+from nearkin.results import as_ragged
+from nearkin.voting import cast_votes
 
 
 def counted(labels, weights, nearest_wins):
@@ -23,7 +24,7 @@ def test_winners_for_one_k_and_for_all(seed, classes, nearest_wins):
     random = np.random.default_rng(seed)
     labels = random.choice(random.integers(classes, size=6), 50)
     rows, by_row = random.integers(50, size=(20, 7)), random.integers(1, 3, 50) * 1.0
-    ballot = cast_votes(listed((np.ones(rows.shape), rows)), "uniform", by_row, 7)
+    ballot = cast_votes(as_ragged((np.ones(rows.shape), rows)), "uniform", by_row, 7)
     expected = [
         [counted(labels[own[:k]], by_row[own[:k]], nearest_wins) for own in rows]
         for k in range(1, 8)

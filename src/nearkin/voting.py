@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.results import Neighbours, Ragged, split
+from nearkin.results import Ragged, split
 from nearkin.threads import pieces
 
 Weights = str | Callable[[Any], Any] | None
@@ -162,12 +162,6 @@ def cast_votes(
     if infinite.any():
         votes = np.where(np.bincount(owners, infinite)[owners] > 0, infinite, votes)
     return Ballot(len(counts), owners, rows, votes).scaled(by_row)
-
-
-def listed(found: Neighbours) -> Ragged:
-    """Lists of one length, as `cast_votes` takes them."""
-    distances, rows = found
-    return np.full(len(rows), rows.shape[1]), distances.ravel(), rows.ravel()
 
 
 def _call(weights: Callable[[Any], Any], found: Ragged, k: int | None) -> NDArray[np.float64]:

@@ -12,9 +12,9 @@ from nearkin.diagnostics.finding import Finding, counted, percent
 from nearkin.diagnostics.space import Space
 from nearkin.features.frames import read_table
 from nearkin.fitted import Fitted, coded_targets, read_rows, sample, steps
-from nearkin.results import without_self
+from nearkin.results import as_ragged, without_self
 from nearkin.tuning.order import fingerprints
-from nearkin.voting import cast_votes, listed
+from nearkin.voting import cast_votes
 
 Array = NDArray[Any]
 OUTVOTED = 0.7  # the share of the neighbours that must agree on another class
@@ -43,7 +43,7 @@ def suspect_labels(
     k = check_k(min(k, max(space.count - 1, 1)), space.count, own_left_out=True)
     rows = sample(space.count, at_most)
     found = without_self(space.index().search(space.points[rows], k + 1), rows)
-    winners = cast_votes(listed(found), "uniform", None, k).winners(codes, len(labels), True)
+    winners = cast_votes(as_ragged(found), "uniform", None, k).winners(codes, len(labels), True)
     shares = (codes[found[1]] == winners[:, None]).mean(axis=1)
     outvoted = np.flatnonzero((winners != codes[rows]) & (shares >= OUTVOTED))
     outvoted = outvoted[np.argsort(-shares[outvoted], kind="stable")]

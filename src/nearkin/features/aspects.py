@@ -135,11 +135,8 @@ class Amount(Aspect):
 
     @property
     def description(self) -> str:
-        return (
-            "standardised"
-            + ", tails compressed" * self.is_compressed
-            + self.has_gaps * (", gaps marked")
-        )
+        extras = ", tails compressed" * self.is_compressed + ", gaps marked" * self.has_gaps
+        return f"standardised{extras}"
 
     def _standardised(self, values: Array) -> Array:
         values = _compressed(values, self.median, self.spread, self.is_compressed)

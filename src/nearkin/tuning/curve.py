@@ -16,8 +16,7 @@ from sklearn.utils import _safe_indexing, get_tags, indexable
 
 from nearkin.checks import check_k, is_sparse
 from nearkin.estimators import KNeighborsClassifier, KNeighborsRegressor
-from nearkin.results import Neighbours
-from nearkin.voting import listed
+from nearkin.results import Neighbours, as_ragged
 
 Array = NDArray[Any]
 USUAL_KS = range(1, 51)
@@ -167,7 +166,7 @@ def _answering(knn: Any, queries: Any, found: Neighbours, k: int) -> Any:
 
     def voters(X: Any) -> Any:
         if X is queries or _are_equal(X, queries):
-            return listed((found[0][:, :k], found[1][:, :k])), k
+            return as_ragged((found[0][:, :k], found[1][:, :k])), k
         return type(knn)._voters(twin, X)
 
     twin.n_neighbors, twin._voters = k, voters

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from nearkin.features.aspects import Aspect, side_by_side
 from nearkin.features.frames import Table
 from nearkin.index import Index
-from nearkin.results import Neighbours
+from nearkin.results import Neighbours, as_ragged
 from nearkin.threads import pieces
 from nearkin.tuning.effects import Design, fit_trends
 from nearkin.tuning.target import Target
-from nearkin.voting import Ballot, cast_votes, listed
+from nearkin.voting import Ballot, cast_votes
 
 Array = NDArray[Any]
 CHUNK_CELLS = 2**20  # encoded at a time
@@ -40,7 +40,7 @@ class Settings:
     def ballot(self, found: Neighbours, target: Target) -> Ballot:
         """The vote of all the rows in these lists."""
         rule = self._gaussian if self.vote == "gaussian" else self.vote
-        ballot = cast_votes(listed(found), rule, None, found[1].shape[1])
+        ballot = cast_votes(as_ragged(found), rule, None, found[1].shape[1])
         if self.class_weights is None:
             return ballot
         weights = ballot.weights * self.class_weights[target.values[ballot.rows]]

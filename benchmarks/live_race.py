@@ -3,7 +3,6 @@
 python benchmarks/live_race.py [--only updates memory filters] [--match TEXT] [--seed N]
 """
 
-import argparse
 import gc
 import os
 import sys
@@ -12,7 +11,7 @@ import tracemalloc
 from functools import partial
 
 import numpy as np
-from run import READY, duration, machine, restart
+from run import READY, duration, machine, read_options, restart
 
 K, UPDATES = 10, 100_000
 # The maker in `inputs`, rows, columns, queries in a batch.
@@ -165,11 +164,7 @@ SECTIONS = {
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
-    parser.add_argument("--match", default="", help="run the inputs whose name holds this text")
-    parser.add_argument("--seed", type=int, default=1)
-    options = parser.parse_args()
+    options = read_options(__doc__, SECTIONS)
     if READY not in os.environ:
         return restart()
     import inputs

@@ -145,12 +145,16 @@ def measure(section, match, seed):
     return table(partial(each, seed) for each in races if match in each.__name__)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
+def read_options(doc, sections):
+    parser = argparse.ArgumentParser(description=doc.partition("\n")[0])
+    parser.add_argument("--only", nargs="+", choices=sections, default=sections)
     parser.add_argument("--match", default="", help="run the inputs whose name holds this text")
     parser.add_argument("--seed", type=int, default=1)
-    options = parser.parse_args()
+    return parser.parse_args()
+
+
+def main():
+    options = read_options(__doc__, SECTIONS)
     if READY not in os.environ:
         return restart()
     for section in options.only:

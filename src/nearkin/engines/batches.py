@@ -15,7 +15,6 @@ SORTED_TOGETHER = 2**21  # queries; bounds the memory that their order takes
 FEW = 8  # queries that are answered at once, with scratch space kept from call to call
 KEPT_K = 1024  # larger scratch space is not kept
 KEPT_KINDS = 8  # of scratch space; searches under a filter ask for several values of k in turn
-_FLOAT, _INT = np.dtype(np.float64), np.dtype(np.int64)  # looking these up slows a lone query
 
 # Takes a batch of queries, a radius, and the arrays for all distances and ids.
 Searcher = Callable[[Any, float, NDArray[np.float64], NDArray[np.int64]], object]
@@ -39,7 +38,7 @@ class BatchedEngine(Engine):
     @staticmethod
     def _ready(queries: Any) -> Any:
         """A batch as the searcher takes it."""
-        return queries.astype(_FLOAT, "C")
+        return np.ascontiguousarray(queries, np.float64)
 
     def __init__(self, seconds_per_query: float) -> None:
         self._seconds = seconds_per_query  # a rough figure, for one thread and a small k
@@ -65,7 +64,7 @@ class BatchedEngine(Engine):
         self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf
     ) -> Neighbours:
         count = queries.shape[0]
-        distances, ids = np.empty((count, k)), np.empty((count, k), _INT)
+        distances, ids = np.empty((count, k)), np.empty((count, k), np.int64)
         if count <= FEW and k <= KEPT_K:
             idle = self._idle[k]
             try:

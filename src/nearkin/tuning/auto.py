@@ -19,7 +19,7 @@ from nearkin.estimators.targets import check_targets, class_weights, encode_labe
 from nearkin.features.encoder import TableEstimator
 from nearkin.features.frames import Table, make_frame, read_table
 from nearkin.features.kinds import AS_ASKED
-from nearkin.results import BATCH_CELLS, Neighbours
+from nearkin.results import BATCH_CELLS, Neighbours, joined
 from nearkin.threads import pieces
 from nearkin.tuning.choose import Wishes
 from nearkin.tuning.curve import KCurve
@@ -176,7 +176,7 @@ class _Auto(TableEstimator):
 
     def kneighbors(self, X: Any) -> Neighbours:
         """The distances and row numbers of each row's neighbours, nearest first."""
-        distances, places = map(np.concatenate, zip(*self._searches(X), strict=True))
+        distances, places = joined(list(self._searches(X)))
         return distances, self._order[places]
 
     def explain(self, X: Any) -> Any:
@@ -192,7 +192,7 @@ class _Auto(TableEstimator):
         self, X: Any, names: Iterable[str], most: int | None = None
     ) -> list[tuple[str, Array]]:
         """The columns of `explain`, with these of the user's, for at most so many neighbours."""
-        distances, places = map(np.concatenate, zip(*self._searches(X), strict=True))
+        distances, places = joined(list(self._searches(X)))
         ballot, target = self._model.ballot((distances, places)), self._model.target
         shown = np.arange(places.size).reshape(places.shape)[:, :most].ravel()
         queries, places = ballot.owners[shown], ballot.rows[shown]
@@ -291,19 +291,16 @@ class AutoKNNClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
         self._labels, target = classes[order], Target(np.argsort(order)[codes[:, 0]], len(classes))
         if self.class_weight in ("auto", None):
             return target, self._wishes(may_balance=self.class_weight == "auto")
-        by_row, by_class = (
-            class_weights(self.class_weight, self._labels, target.values, None),
-            np.empty(len(classes)),
-        )
+        by_row = class_weights(self.class_weight, self._labels, target.values, None)
+        by_class = np.empty(len(classes))
         by_class[target.values] = by_row
         if not by_class.all():
             raise ValueError("Class weights must be above 0. Leave a class's rows out instead.")
         return target, self._wishes(by_class)
 
     def _checked_labels(self, y: Any, count: int) -> Array:
-        if hasattr(
-            y, "to_list"
-        ):  # scikit-learn would turn nullable integers and booleans to floats
+        # scikit-learn would turn a series of nullable integers or booleans into floats.
+        if hasattr(y, "to_list"):
             y = np.fromiter(y.to_list(), object)
         labels: Array = column_or_1d(check_targets(y, count, None, type(self).__name__), warn=True)
         kinds = set(map(type, labels)) if labels.dtype == object else {str}

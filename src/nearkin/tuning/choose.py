@@ -136,11 +136,7 @@ class Trial:
 
 def choose(trial: Trial) -> tuple[Verdict, Judge]:
     wishes, target = trial.wishes, trial.target
-    ks = (
-        KS[KS.clip(max=trial.most) == KS]
-        if wishes.k is None
-        else np.array([min(wishes.k, trial.most)])
-    )
+    ks = KS[trial.most >= KS] if wishes.k is None else np.array([min(wishes.k, trial.most)])
     judge = Judge(target, target.values[trial.asked], ks, wishes.scorer)
     depth = max(int(ks[-1]), CANDIDATES)
 
@@ -179,10 +175,7 @@ def _balanced_if_needed(best: Verdict, judge: Judge) -> Verdict:
         return np.asarray(judge.predictions(settings, best.found)[judge.ks - 1])
 
     def macro_f1(predicted: Array) -> float:
-        hits, guesses, rows = (
-            np.bincount(codes, minlength=target.classes)
-            for codes in (truth[predicted == truth], predicted, truth)
-        )
+        hits, rows, guesses = target.tallies(truth, predicted)
         return float((2 * hits / np.maximum(guesses + rows, 1)).mean())
 
     if target.counts()[0] < LOPSIDED * len(target) or not truth.any():

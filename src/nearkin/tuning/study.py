@@ -34,10 +34,9 @@ _log = logging.getLogger("nearkin")
 class HeldOut:
     rows: Rows
     predictions: Array
-    guesses: Array  # the commonest class or the mean of the rows that were learned from
     spreads: Array  # for numbers; see `Model.spreads`
     score: float  # this and the next are by the user's scorer, if there is one
-    baseline: float
+    baseline: float  # of always guessing the commonest class or the mean
 
 
 @dataclass(frozen=True)
@@ -101,15 +100,20 @@ class Study:
 
     def _held_out(self, parts: list[dict[str, Any]]) -> HeldOut:
         whole = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        truth, scorer, scores = self.target.values[whole["rows"]], self.wishes.scorer, []
-        for predictions, shares in ("predictions", "shares"), ("guesses", "priors"):
+        truth, scorer = self.target.values[whole["rows"]], self.wishes.scorer
+
+        def score(predictions: Array, shares: Array | None) -> float:
             if scorer:
-                scores.append(scorer(truth, whole[predictions], whole.pop(shares, None)))
-            else:
-                scores.append(
-                    float(plain_scores(whole[predictions], truth, self.target.score_name))
-                )
-        return HeldOut(**whole, score=scores[0], baseline=scores[1])
+                return scorer(truth, predictions, shares)
+            return float(plain_scores(predictions, truth, self.target.score_name))
+
+        return HeldOut(
+            rows=whole["rows"],
+            predictions=whole["predictions"],
+            spreads=whole["spreads"],
+            score=score(whole["predictions"], whole.get("shares")),
+            baseline=score(whole["guesses"], whole.get("priors")),
+        )
 
     def _curve(self, model: Model, validation: tuple[Verdict, Judge] | None) -> KCurve:
         """Accuracy or R² for every k, at the chosen weights and metric."""

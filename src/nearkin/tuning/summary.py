@@ -175,10 +175,7 @@ def summarise(
 
 
 def _classes(labels: Any, target: Target, truth: Any, predicted: Any) -> list[ClassReport]:
-    hits, asked, guessed = (
-        np.bincount(codes, minlength=target.classes).tolist()
-        for codes in (truth[truth == predicted], truth, predicted)
-    )
+    hits, asked, guessed = (each.tolist() for each in target.tallies(truth, predicted))
     columns = plain_objects(labels).tolist(), target.counts().tolist(), hits, asked, guessed
     return [
         ClassReport(label, rows, right / had if had else None, right / said if said else None)

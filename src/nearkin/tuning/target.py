@@ -25,6 +25,11 @@ class Target:
     def counts(self) -> NDArray[np.intp]:
         return np.bincount(self.values, minlength=self.classes)
 
+    def tallies(self, truth: NDArray[Any], predicted: NDArray[Any]) -> list[NDArray[np.intp]]:
+        """For each class: the right predictions, the rows that have it, and its predictions."""
+        parts = truth[truth == predicted], truth, predicted
+        return [np.bincount(codes, minlength=self.classes) for codes in parts]
+
     def balancing(self, power: float) -> NDArray[np.float64]:
         """A weight for each class's votes. At a power of 1, all classes have the same total."""
         return np.asarray((len(self) / self.classes / np.maximum(self.counts(), 1)) ** power)

@@ -15,7 +15,7 @@ from sklearn.datasets import make_blobs, make_friedman1, make_moons
 import nearkin
 from nearkin.explorer import explore
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 
 ROWS = 5000
 TABLES = {

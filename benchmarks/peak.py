@@ -9,7 +9,7 @@ from race import best_time
 import nearkin
 from nearkin.engines.dense.cpu import best_tile
 from nearkin.engines.dense.tile import Emitter
-from nearkin.engines.jit.runtime import target
+from nearkin.jit.runtime import target
 
 CHAINS, TURNS = 12, 10**7  # independent sums, which hide the instruction's latency
 

@@ -16,7 +16,7 @@ import pykdtree.kdtree
 import scipy.spatial
 import sklearn.neighbors
 
-from nearkin.threads import usable_threads
+from nearkin.base.threads import usable_threads
 
 THREADS = usable_threads()
 

@@ -57,7 +57,7 @@ def machine():
     from peers import THREADS
 
     from nearkin.engines.dense.cpu import best_tile
-    from nearkin.engines.jit.runtime import target
+    from nearkin.jit.runtime import target
 
     name = next(iter(re.findall(r"model name\s*: (.*)", cpu_info())), platform.processor())
     installed = {

@@ -7,7 +7,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nearkin.estimators import (
+    from nearkin.index import Index
+    from nearkin.models.estimators import (
         KNeighborsClassifier,
         KNeighborsRegressor,
         KNeighborsTransformer,
@@ -18,12 +19,11 @@ if TYPE_CHECKING:
         kneighbors_graph,
         radius_neighbors_graph,
     )
-    from nearkin.features import TableEncoder
-    from nearkin.index import Index
+    from nearkin.models.tuning import AutoKNNClassifier, AutoKNNRegressor, k_curve
     from nearkin.recommend import Recommender
     from nearkin.regions import decision_regions
     from nearkin.storage import load
-    from nearkin.tuning import AutoKNNClassifier, AutoKNNRegressor, k_curve
+    from nearkin.tables import TableEncoder
 
 __all__ = [
     "AutoKNNClassifier",
@@ -45,13 +45,13 @@ __all__ = [
     "radius_neighbors_graph",
 ]
 _HOMES = {
-    "AutoKNNClassifier": "tuning",
-    "AutoKNNRegressor": "tuning",
+    "AutoKNNClassifier": "models.tuning",
+    "AutoKNNRegressor": "models.tuning",
     "Index": "index",
     "Recommender": "recommend",
-    "TableEncoder": "features",
+    "TableEncoder": "tables",
     "decision_regions": "regions",
-    "k_curve": "tuning",
+    "k_curve": "models.tuning",
     "load": "storage",
 }
 _MODULES = ("diagnostics", "distributed", "explorer", "plot")
@@ -61,7 +61,7 @@ def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return importlib.import_module(f"nearkin.{name}")
     if name in __all__:
-        home = importlib.import_module(f"nearkin.{_HOMES.get(name, 'estimators')}")
+        home = importlib.import_module(f"nearkin.{_HOMES.get(name, 'models.estimators')}")
         return globals().setdefault(name, getattr(home, name))
     raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
 

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from nearkin.cli import console
 from nearkin.cli.sheets import Sheet
-from nearkin.features import spelling
-from nearkin.features.frames import Column, Table, read_column
-from nearkin.features.kinds import ID_NAME, PLACEHOLDERS, Reader, by_content, check_sizes
+from nearkin.tables import spelling
+from nearkin.tables.frames import Column, Table, read_column
+from nearkin.tables.kinds import ID_NAME, PLACEHOLDERS, Reader, by_content, check_sizes
 
 LOOKED_AT = 1000  # rows that show a file's decimal mark and order of dates
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from nearkin.cli.cells import Cells
 from nearkin.cli.sheets import Sheet
-from nearkin.features.frames import Table, no_such
-from nearkin.features.kinds import KINDS
+from nearkin.tables.frames import Table, no_such
+from nearkin.tables.kinds import KINDS
 
 
 def features(

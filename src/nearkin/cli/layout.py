@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from nearkin.features import spelling
+from nearkin.tables import spelling
 
 Row = tuple[int, Sequence[Any]]  # a line number and its cells
 SEPARATORS = "\t;,|"  # the rarer in ordinary text, the earlier

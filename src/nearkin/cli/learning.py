@@ -13,10 +13,10 @@ from nearkin.cli import console
 from nearkin.cli.cells import Cells
 from nearkin.cli.columns import features
 from nearkin.cli.sheets import Sheet, Source, open_table
-from nearkin.features import spelling
-from nearkin.features.frames import Column, Table, no_such, read_column
-from nearkin.features.kinds import Reader
-from nearkin.tuning import AutoKNNClassifier, AutoKNNRegressor
+from nearkin.models.tuning import AutoKNNClassifier, AutoKNNRegressor
+from nearkin.tables import spelling
+from nearkin.tables.frames import Column, Table, no_such, read_column
+from nearkin.tables.kinds import Reader
 
 MOST_CLASS_NUMBERS = 10  # a target of more distinct whole numbers is a quantity
 LISTED = 8  # columns and classes in the report, so that it fits one screen

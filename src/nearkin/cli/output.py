@@ -17,8 +17,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from nearkin.cli import console
-from nearkin.features.frames import plain_objects, uniquely_named
 from nearkin.storage import whole_file
+from nearkin.tables.frames import plain_objects, uniquely_named
 
 Columns = list[tuple[str, Any]]  # names, each with a sequence, a NumPy array or a Polars series
 SHOWN_ROWS = 40  # on a terminal

@@ -15,12 +15,12 @@ from nearkin.cli.cells import Cells
 from nearkin.cli.learning import Lesson, Model, learn, matched_readers, report
 from nearkin.cli.output import as_json, check_destination, open_results
 from nearkin.cli.sheets import Sheet, Source, open_table
-from nearkin.features import spelling
-from nearkin.features.aspects import Category
-from nearkin.features.frames import Column, Table, plain_objects, read_column
-from nearkin.features.kinds import Reader
-from nearkin.tuning import AutoKNNClassifier
-from nearkin.tuning.summary import figure
+from nearkin.models.tuning import AutoKNNClassifier
+from nearkin.models.tuning.summary import figure
+from nearkin.tables import spelling
+from nearkin.tables.aspects import Category
+from nearkin.tables.frames import Column, Table, plain_objects, read_column
+from nearkin.tables.kinds import Reader
 
 SHOWN_NEIGHBOURS, SHOWN_COLUMNS = 5, 3
 LEARNING = "task k metric votes balanced equal_weights scoring groups ignore kind weight"

@@ -11,9 +11,9 @@ from nearkin.cli.cells import Cells
 from nearkin.cli.layout import folded
 from nearkin.cli.output import Columns, check_destination, open_results
 from nearkin.cli.sheets import Sheet, Source, open_table
-from nearkin.features import spelling
-from nearkin.features.frames import Column, Table, no_such, read_column
 from nearkin.recommend import Recommendation, Recommender
+from nearkin.tables import spelling
+from nearkin.tables.frames import Column, Table, no_such, read_column
 
 # What each column is usually called, likeliest first. "Id" may follow.
 NAMES = {

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin import storage
+from nearkin.base.results import BATCH_CELLS
 from nearkin.cli import console
 from nearkin.cli.cells import Cells
 from nearkin.cli.output import check_destination, open_results
 from nearkin.cli.sheets import Array, Sheet, Source, open_table
-from nearkin.features.frames import no_such, read_column
-from nearkin.features.kinds import ID_NAME
 from nearkin.index import Index
-from nearkin.results import BATCH_CELLS
+from nearkin.tables.frames import no_such, read_column
+from nearkin.tables.kinds import ID_NAME
 
 USUAL_K = 10
 FIRST_BATCH, BATCH_SECONDS = 1024, 1.0  # batches grow until the bar moves about so often

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from nearkin import storage
 from nearkin.cli import console, layout
 from nearkin.cli.layout import Row, folded
-from nearkin.features.frames import no_such
+from nearkin.tables.frames import no_such
 
 CHUNK_CELLS = 2**19
 HEAD_BYTES = 2**22  # that decide the encoding

@@ -4,16 +4,16 @@ from argparse import Namespace
 
 import numpy as np
 
+from nearkin.base.results import without_self
 from nearkin.cli import console
 from nearkin.cli.cells import Cells
 from nearkin.cli.columns import features
 from nearkin.cli.layout import folded
 from nearkin.cli.output import check_destination, open_results
 from nearkin.cli.sheets import Sheet, open_table
-from nearkin.features import TableEncoder, spelling
-from nearkin.features.frames import no_such, read_column
 from nearkin.index import Index
-from nearkin.results import without_self
+from nearkin.tables import TableEncoder, spelling
+from nearkin.tables.frames import no_such, read_column
 
 USUAL_K = 10
 

@@ -13,13 +13,13 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.model_selection import KFold
 
-from nearkin.checks import is_sparse
+from nearkin.base.checks import is_sparse
 from nearkin.diagnostics.curve import Overfitting, overfitting
 from nearkin.diagnostics.finding import Finding
 from nearkin.diagnostics.geometry import dimension, far_queries, scale, uniform_laws
 from nearkin.diagnostics.labels import conflicting_duplicates, imbalance, suspect_labels
-from nearkin.fitted import Fitted
-from nearkin.tuning import k_curve
+from nearkin.models.fitted import Fitted
+from nearkin.models.tuning import k_curve
 
 __all__ = [
     "Finding",

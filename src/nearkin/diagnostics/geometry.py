@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.checks import is_sparse
+from nearkin.base.arrays import Array
+from nearkin.base.checks import is_sparse
 from nearkin.diagnostics.finding import Finding, counted, percent
 from nearkin.diagnostics.space import Space
-from nearkin.features import TableEncoder
-from nearkin.features.frames import read_table
-from nearkin.fitted import Fitted, numbers, read_rows, sample
+from nearkin.models.fitted import Fitted, numbers, read_rows, sample
+from nearkin.tables import TableEncoder
+from nearkin.tables.frames import read_table
 
-Array = NDArray[Any]
 MOVED, SWOLLEN = 0.25, 5  # units matter if they move this share, or multiply a column's so much
 KEPT = 0.9  # of its share: a column that keeps so much in the model has not been scaled
 PROBES, PARTNERS = 1000, 200  # rows whose distances are measured; random rows that they go to

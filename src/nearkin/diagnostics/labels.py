@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.checks import check_k, is_sparse
+from nearkin.base.arrays import Array
+from nearkin.base.checks import check_k, is_sparse
+from nearkin.base.results import as_ragged, without_self
 from nearkin.diagnostics.finding import Finding, counted, percent
 from nearkin.diagnostics.space import Space
-from nearkin.features.frames import read_table
-from nearkin.fitted import Fitted, coded_targets, read_rows, sample, steps
-from nearkin.results import as_ragged, without_self
-from nearkin.tuning.order import fingerprints
-from nearkin.voting import cast_votes
+from nearkin.models.fitted import Fitted, coded_targets, read_rows, sample, steps
+from nearkin.models.tuning.order import fingerprints
+from nearkin.models.voting import cast_votes
+from nearkin.tables.frames import read_table
 
-Array = NDArray[Any]
 OUTVOTED = 0.7  # the share of the neighbours that must agree on another class
 MANY = 0.05  # the share of rows from which suspects or conflicts earn a warning
 LOPSIDED = 4  # the commonest class over the rarest

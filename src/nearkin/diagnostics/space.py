@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.checks import is_sparse
-from nearkin.features import TableEncoder
-from nearkin.fitted import Fitted
+from nearkin.base.checks import is_sparse
 from nearkin.index import Index
+from nearkin.models.fitted import Fitted
+from nearkin.tables import TableEncoder
 
 
 class Space:

@@ -9,18 +9,17 @@ from typing import Any
 
 import dask
 import numpy as np
-from numpy.typing import NDArray
 
-from nearkin.checks import check_k
+from nearkin.base.arrays import Array
+from nearkin.base.checks import check_k
+from nearkin.base.results import BATCH_CELLS
+from nearkin.base.threads import pieces
 from nearkin.distributed import shards, sources
 from nearkin.distributed.cluster import Cluster
 from nearkin.distributed.shards import BUILD, Found, Moments, Scaling
-from nearkin.measure import Measure
-from nearkin.metrics import first_limits
-from nearkin.results import BATCH_CELLS
-from nearkin.threads import pieces
+from nearkin.metrics.measure import Measure
+from nearkin.metrics.table import first_limits
 
-Array = NDArray[Any]
 FAN_IN = 8  # lists that one task merges
 BATCH_PAIRS = 2**31  # rows × queries in a task: seconds of work, which a dead worker loses
 LEAST_BATCH = 256  # fewer queries would not share a shard's trip from memory

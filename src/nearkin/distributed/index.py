@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.checks import check_k
+from nearkin.base.checks import check_k
 from nearkin.distributed import sources
 from nearkin.distributed.coordinator import Shards
 from nearkin.index.ids import check_ids

@@ -5,20 +5,18 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin.checks import check_k
+from nearkin.base.arrays import Array
+from nearkin.base.checks import check_k
+from nearkin.base.results import as_ragged
 from nearkin.distributed import sources
 from nearkin.distributed.coordinator import Shards
 from nearkin.distributed.shards import Found
-from nearkin.estimators.targets import check_targets
-from nearkin.results import as_ragged
-from nearkin.voting import Ballot, Weights, cast_votes
-
-Array = NDArray[Any]
+from nearkin.models.estimators.targets import check_targets
+from nearkin.models.voting import Ballot, Weights, cast_votes
 
 
 class _Sharded(BaseEstimator):  # type: ignore[misc]

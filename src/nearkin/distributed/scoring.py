@@ -7,14 +7,12 @@ import cloudpickle
 import dask
 import dask.array as da
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
+from nearkin.base.arrays import Array
 from nearkin.distributed import sources
 from nearkin.distributed.cluster import Cluster
 from nearkin.distributed.models import ShardedKNNClassifier, ShardedKNNRegressor
-
-Array = NDArray[Any]
 
 
 def predict(

@@ -10,16 +10,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nearkin.checks import Limits, check_queries, check_rows, is_sparse
+from nearkin.base.arrays import Array
+from nearkin.base.checks import Limits, check_queries, check_rows, is_sparse
+from nearkin.base.results import merge
+from nearkin.base.threads import pieces
 from nearkin.index import Index
-from nearkin.measure import Measure
-from nearkin.preparations import CHUNK_CELLS
-from nearkin.results import merge
-from nearkin.threads import pieces
+from nearkin.metrics.measure import Measure
+from nearkin.metrics.preparations import CHUNK_CELLS
 
-Array = NDArray[Any]
 BUILD = "nearkin_build"  # the name of the tasks whose results are shards
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.base.results import Neighbours, blank, merge, renumber
+from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.contract import Engine, Rows, in_parts
-from nearkin.results import Neighbours, blank, merge, renumber
-from nearkin.threads import pieces, run, thread_count
 
 CHUNK_CELLS = 2**16  # stays in cache
 TINY_SQUARE, LIFT = 1e-200, 2.0**600  # rows whose squares could underflow are lifted first

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.base.results import Neighbours
+from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.contract import Engine
-from nearkin.results import Neighbours
-from nearkin.threads import pieces, run, thread_count
 
 SORTED_TOGETHER = 2**21  # queries; bounds the memory that their order takes
 FEW = 8  # queries that are answered at once, with scratch space kept from call to call

@@ -15,14 +15,18 @@ from llvmlite import ir
 from numba import int16, uint8
 from numpy.typing import NDArray
 
+from nearkin.base.results import Neighbours
+from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.batches import BatchedEngine, Worker
 from nearkin.engines.contract import Engine, Rows, places_of
 from nearkin.engines.distance import Floats, Ruler, make_ruler
-from nearkin.engines.jit.memory import Bundle, Span, aligned, locate
-from nearkin.engines.jit.primitive import I32, Definition, call, pick, primitive, read_at
-from nearkin.engines.jit.routines import inlined, separate
-from nearkin.engines.jit.runtime import features, kernel
-from nearkin.engines.jit.vector import (
+from nearkin.engines.ranking import Ints
+from nearkin.engines.select import BURST, Collector, begin, finish, make_collector, offer, review
+from nearkin.jit.memory import Bundle, Span, aligned, locate
+from nearkin.jit.primitive import I32, Definition, call, pick, primitive, read_at
+from nearkin.jit.routines import inlined, separate
+from nearkin.jit.runtime import features, kernel
+from nearkin.jit.vector import (
     Vector,
     bits,
     convert,
@@ -34,11 +38,7 @@ from nearkin.engines.jit.vector import (
     lowest_bit,
     store,
 )
-from nearkin.engines.ranking import Ints
-from nearkin.engines.select import BURST, Collector, begin, finish, make_collector, offer, review
-from nearkin.metrics import Metric
-from nearkin.results import Neighbours
-from nearkin.threads import pieces, run, thread_count
+from nearkin.metrics.table import Metric
 
 PANEL = 128  # rows; their counts fill the registers
 STRETCH = 63  # look-ups whose counts still fit a byte

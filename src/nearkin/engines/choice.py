@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin import mapped
-from nearkin.checks import is_sparse, stored
+from nearkin.base import mapped
+from nearkin.base.checks import is_sparse, stored
+from nearkin.base.results import Neighbours
 from nearkin.engines import survey
 from nearkin.engines.angular import AngularEngine
 from nearkin.engines.contested import ContestedEngine
@@ -18,9 +19,8 @@ from nearkin.engines.contract import Engine, Rows
 from nearkin.engines.pairwise import FunctionEngine, PairwiseEngine, PrecomputedEngine
 from nearkin.engines.prepared import PreparedEngine
 from nearkin.engines.streamed import StreamedEngine
-from nearkin.forms import UNEQUAL
-from nearkin.metrics import Metric
-from nearkin.results import Neighbours
+from nearkin.metrics.forms import UNEQUAL
+from nearkin.metrics.table import Metric
 
 SMALL_ROWS, SMALL_CELLS = 2048, 2**19  # such an index starts without a compiled engine
 SMALL_PAIRS = 2**19  # rows × queries that NumPy answers in a few milliseconds

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.base.results import Neighbours
 from nearkin.engines.contract import Engine, Rows
-from nearkin.results import Neighbours
 
 LARGE_K = 8
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.base.results import Neighbours, Ragged, blank, smallest
+from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.radius import within
-from nearkin.results import Neighbours, Ragged, blank, smallest
-from nearkin.threads import pieces, run, thread_count
 
 QUERY_CELLS = 2**22
 

@@ -16,15 +16,15 @@ from numba import float64, types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from nearkin import forms
-from nearkin.checks import STORED_TYPES
+from nearkin.base.checks import STORED_TYPES
 from nearkin.engines.contract import Rows
-from nearkin.engines.jit.memory import CACHE_LINE, Bundle, Span, aligned, locate, parts, prefetch
-from nearkin.engines.jit.primitive import I64, Definition, primitive, read_at, splat, write_at
-from nearkin.engines.jit.routines import inlined, routine, separate
-from nearkin.engines.jit.vector import Vector, cast, convert, lesser, load, roots, store
-from nearkin.forms import GAPS, Form
-from nearkin.metrics import Ending, Metric
+from nearkin.jit.memory import CACHE_LINE, Bundle, Span, aligned, locate, parts, prefetch
+from nearkin.jit.primitive import I64, Definition, primitive, read_at, splat, write_at
+from nearkin.jit.routines import inlined, routine, separate
+from nearkin.jit.vector import Vector, cast, convert, lesser, load, roots, store
+from nearkin.metrics import forms
+from nearkin.metrics.forms import GAPS, Form
+from nearkin.metrics.table import Ending, Metric
 
 LANES, HALF = 8, 4
 LONGEST_RUN = 128

@@ -13,15 +13,15 @@ import numpy as np
 from numba import int64, uint64
 from numpy.typing import NDArray
 
+from nearkin.base.results import ABSENT, BATCH_CELLS, Neighbours
+from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.batches import SEARCHER_ARGUMENTS
 from nearkin.engines.contract import Engine, Rows
 from nearkin.engines.distance import Floats
-from nearkin.engines.jit.memory import view
-from nearkin.engines.jit.routines import inlined
-from nearkin.engines.jit.runtime import kernel
 from nearkin.engines.ranking import Ints
-from nearkin.results import ABSENT, BATCH_CELLS, Neighbours
-from nearkin.threads import pieces, run, thread_count
+from nearkin.jit.memory import view
+from nearkin.jit.routines import inlined
+from nearkin.jit.runtime import kernel
 
 MIXER = 0x2545F4914F6CDD1D  # odd, with bits in no pattern
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.engines.distance import Floats, Gauge, Ruler, Stored, make_gauge, report
-from nearkin.engines.jit.runtime import kernel
-from nearkin.engines.jit.vector import lesser
 from nearkin.engines.ranking import Ints
 from nearkin.engines.select import LOOKAHEAD
+from nearkin.jit.runtime import kernel
+from nearkin.jit.vector import lesser
 
 
 class Lister:

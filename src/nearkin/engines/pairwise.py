@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.checks import is_sparse
+from nearkin.base.checks import is_sparse
+from nearkin.base.results import Neighbours, Ragged, at_most, blank, first_k, in_order, joined
+from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.contract import Engine, Rows
-from nearkin.metrics import Metric
-from nearkin.results import Neighbours, Ragged, at_most, blank, first_k, in_order, joined
-from nearkin.threads import pieces, run, thread_count
+from nearkin.metrics.table import Metric
 
 BLOCK_CELLS = 2**17  # queries × rows at a time
 PAIR_CELLS = 2**14  # pairs × columns measured at a time; small enough to stay in cache

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.checks import check_values
+from nearkin.base.checks import check_values
+from nearkin.base.results import Neighbours
+from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.contract import Engine, Rows, in_parts
-from nearkin.metrics import Metric
-from nearkin.results import Neighbours
-from nearkin.threads import pieces, run, thread_count
+from nearkin.metrics.table import Metric
 
 CHUNK_CELLS = 2**15  # stays in cache
 

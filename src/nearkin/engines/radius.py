@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.checks import is_sparse
-from nearkin.results import ABSENT, BATCH_CELLS, Neighbours, Ragged
-from nearkin.threads import pieces, run, thread_count
+from nearkin.base.checks import is_sparse
+from nearkin.base.results import ABSENT, BATCH_CELLS, Neighbours, Ragged
+from nearkin.base.threads import pieces, run, thread_count
 
 PILOT_QUERIES = 48  # their answers show what k most queries need
 FIRST_K = 256

@@ -7,9 +7,9 @@ from numba import float64, int16, int32
 from numpy.typing import NDArray
 
 from nearkin.engines.distance import Floats
-from nearkin.engines.jit.memory import section, view
-from nearkin.engines.jit.routines import inlined, routine
-from nearkin.engines.jit.vector import (
+from nearkin.jit.memory import section, view
+from nearkin.jit.routines import inlined, routine
+from nearkin.jit.vector import (
     bits,
     convert,
     count_bits,

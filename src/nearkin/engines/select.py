@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.base.results import ABSENT
 from nearkin.engines.distance import Floats, Ruler, report, report_all, total_for
-from nearkin.engines.jit.memory import Bundle, aligned
-from nearkin.engines.jit.routines import inlined, routine
-from nearkin.engines.jit.vector import lesser
 from nearkin.engines.ranking import PADDING, Ints, sort, threshold
-from nearkin.results import ABSENT
+from nearkin.jit.memory import Bundle, aligned
+from nearkin.jit.routines import inlined, routine
+from nearkin.jit.vector import lesser
 
 BURST = 64  # the most rows that an engine offers between two calls of `review`
 LOOKAHEAD = 4  # rows being fetched while one is measured

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.checks import stored
+from nearkin.base.checks import stored
+from nearkin.base.results import Neighbours, Ragged, merge, merge_ragged, shifted
+from nearkin.base.threads import pieces
 from nearkin.engines.contract import Engine
-from nearkin.results import Neighbours, Ragged, merge, merge_ragged, shifted
-from nearkin.threads import pieces
 
 
 class StreamedEngine(Engine):

@@ -19,10 +19,10 @@ import jinja2
 
 from nearkin.explorer.report import report_parts
 from nearkin.explorer.view import view_data
-from nearkin.features.frames import read_table
-from nearkin.fitted import Fitted, is_auto
+from nearkin.models.fitted import Fitted, is_auto
+from nearkin.models.tuning.summary import figure
 from nearkin.storage import whole_file
-from nearkin.tuning.summary import figure
+from nearkin.tables.frames import read_table
 
 __all__ = ["Page", "explore"]
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from sklearn.base import is_classifier
 
 from nearkin import diagnostics, plot
-from nearkin.features.frames import Table
+from nearkin.tables.frames import Table
 
 MATRIX_CLASSES = 16  # rarer ones share a last row and column
 CHART_INCHES = 4.9, 3.5  # its text is still readable when it is shrunk to a phone's width

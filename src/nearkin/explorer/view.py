@@ -11,9 +11,9 @@ from scipy.stats import rankdata
 from sklearn.base import is_classifier
 from sklearn.preprocessing import StandardScaler
 
-from nearkin.features.frames import Table
-from nearkin.fitted import coded_targets, numbers, sample
+from nearkin.models.fitted import coded_targets, numbers, sample
 from nearkin.plot import style
+from nearkin.tables.frames import Table
 
 SHOWN_ROWS, OFFERED_COLUMNS = 5000, 12
 FEW_VALUES = 8  # a column with no more makes a poor first picture

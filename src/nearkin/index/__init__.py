@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.checks import (
+from nearkin.base.checks import (
     MOST_ROWS,
     check_k,
     check_n_jobs,
@@ -28,14 +28,14 @@ from nearkin.checks import (
     names_of,
     narrowed,
 )
+from nearkin.base.results import Lists, Ragged
 from nearkin.engines import choice
 from nearkin.index.ids import Ids, check_ids, following, is_per_query
 from nearkin.index.searches import Search, in_form
 from nearkin.index.segments import Segment, View, common_dtype, surviving_rows
 from nearkin.index.snapshot import Snapshot
-from nearkin.measure import Measure
-from nearkin.metrics import first_limits
-from nearkin.results import Lists, Ragged
+from nearkin.metrics.measure import Measure
+from nearkin.metrics.table import first_limits
 from nearkin.storage import Saveable, Stacked
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.results import ABSENT
+from nearkin.base.results import ABSENT
 
 Ids = NDArray[Any]
 Numbers = NDArray[np.int64]

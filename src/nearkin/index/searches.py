@@ -10,13 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.checks import is_sparse
-from nearkin.forms import UNDEFINED
-from nearkin.index.ids import as_ids, filters
-from nearkin.index.segments import surviving_rows
-from nearkin.index.sieve import Sieve
-from nearkin.index.snapshot import Snapshot
-from nearkin.results import (
+from nearkin.base.checks import is_sparse
+from nearkin.base.results import (
     ABSENT,
     BATCH_CELLS,
     Neighbours,
@@ -32,7 +27,12 @@ from nearkin.results import (
     shifted,
     without_self,
 )
-from nearkin.threads import pieces
+from nearkin.base.threads import pieces
+from nearkin.index.ids import as_ids, filters
+from nearkin.index.segments import surviving_rows
+from nearkin.index.sieve import Sieve
+from nearkin.index.snapshot import Snapshot
+from nearkin.metrics.forms import UNDEFINED
 
 _UNDEFINED_DISTANCE = math.sqrt(UNDEFINED)
 

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.checks import is_sparse
+from nearkin.base.checks import is_sparse
+from nearkin.base.results import ABSENT
+from nearkin.base.threads import pieces
 from nearkin.engines import choice
 from nearkin.engines.contract import Engine
 from nearkin.index.ids import Ids, Numbers, finder
 from nearkin.index.subsets import Subsets
-from nearkin.metrics import Metric
-from nearkin.results import ABSENT
-from nearkin.threads import pieces
+from nearkin.metrics.table import Metric
 
 COPIED_CELLS = 2**20  # of surviving rows, at a time
 

@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.base.results import ABSENT, BATCH_CELLS, Neighbours, Ragged, only
+from nearkin.base.threads import pieces
 from nearkin.engines import choice
 from nearkin.engines.contract import Engine
 from nearkin.engines.streamed import StreamedEngine
@@ -20,8 +22,6 @@ from nearkin.index import costs
 from nearkin.index.ids import Ids, Numbers
 from nearkin.index.segments import Segment, View
 from nearkin.index.subsets import Subset
-from nearkin.results import ABSENT, BATCH_CELLS, Neighbours, Ragged, only
-from nearkin.threads import pieces
 
 GROWTH = 4  # of a list that was too short; trades repeated searches against wasted length
 SPARE = 2.5  # standard deviations of room in the first list, if the wanted rows lie at random

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.base.results import ABSENT
 from nearkin.index import costs
 from nearkin.index.ids import Ids, Numbers, as_ids, check_ids, common_type, following
 from nearkin.index.segments import Segment, View, surviving_rows
-from nearkin.measure import Measure
-from nearkin.results import ABSENT
+from nearkin.metrics.measure import Measure
 
 SIZE_RATIO = 16  # more means fewer segments to search, and more copying
 REMOVED_SHARE = 1 / 16  # of a segment, beyond which it is rebuilt

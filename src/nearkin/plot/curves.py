@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator, StrMethodFormatter
 
 from nearkin import diagnostics
-from nearkin.fitted import sample
+from nearkin.models.fitted import sample
+from nearkin.models.tuning import KCurve
 from nearkin.plot import style
-from nearkin.tuning import KCurve
 
 DASHES = ("-", "--", "-.", ":")
 UNIFORM_DIMENSIONS, UNIFORM_ROWS = (2, 10, 100, 1000), 500

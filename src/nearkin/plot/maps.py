@@ -18,13 +18,13 @@ from sklearn.base import clone, is_classifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from nearkin.features.frames import read_table
-from nearkin.fitted import Fitted, coded_targets, is_auto, numbers, sample, steps
+from nearkin.base.arrays import Array
+from nearkin.models.fitted import Fitted, coded_targets, is_auto, numbers, sample, steps
+from nearkin.models.tuning.summary import figure
 from nearkin.plot import style
 from nearkin.regions import decision_regions, prediction_grid, voronoi_cells
-from nearkin.tuning.summary import figure
+from nearkin.tables.frames import read_table
 
-Array = NDArray[Any]
 Bounds = Sequence[float] | None
 MARGIN = 0.06  # around the rows, as a share of their range
 DRAWN_ROWS = 5000  # more would hide the regions

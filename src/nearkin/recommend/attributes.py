@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin import features
+from nearkin import tables as features
 from nearkin.engines.sparse.products import Sparse
-from nearkin.features.frames import Table
-from nearkin.features.kinds import choose_readers
 from nearkin.index import Index
+from nearkin.tables.frames import Table
+from nearkin.tables.kinds import choose_readers
 
 STEEPNESS = 4  # two items at the usual distance have a similarity of 2 ** -STEEPNESS
 

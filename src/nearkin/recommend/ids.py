@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.features.frames import Column, no_such, plain_objects
+from nearkin.tables.frames import Column, no_such, plain_objects
 
 TABLE_SPAN = 4  # integers are numbered through a table if it has at most so many cells per row
 

@@ -8,11 +8,11 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.checks import is_sparse
+from nearkin.base.checks import is_sparse
 from nearkin.engines.sparse.products import Sparse
-from nearkin.features.frames import Column, Table, no_such, read_column, read_table
-from nearkin.features.kinds import Reader
 from nearkin.recommend.ids import Ids
+from nearkin.tables.frames import Column, Table, no_such, read_column, read_table
+from nearkin.tables.kinds import Reader
 
 Numbers = NDArray[np.int32]
 

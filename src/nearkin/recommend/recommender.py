@@ -12,15 +12,15 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.checks import check_n_jobs
+from nearkin.base.checks import check_n_jobs
 from nearkin.engines.sparse.products import Sparse
-from nearkin.features.frames import make_frame
 from nearkin.recommend.attributes import Attributes
 from nearkin.recommend.evaluation import Evaluation, evaluate
 from nearkin.recommend.ids import Ids
 from nearkin.recommend.model import Model, Settings
 from nearkin.recommend.reading import library_of, read
 from nearkin.storage import Saveable
+from nearkin.tables.frames import make_frame
 
 FEW_LIKES = 0.05  # a smaller share suggests that the ratings are counts, or hold a stray value
 MOST_DAMPING = 2  # cosines must stay well above their rounding error

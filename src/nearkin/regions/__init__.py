@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
-from nearkin.features.frames import plain_objects
-from nearkin.fitted import Electorate, Fitted
+from nearkin.models.fitted import Electorate, Fitted
 from nearkin.regions.box import Box
 from nearkin.regions.cells import exact_regions
 from nearkin.regions.contours import traced_regions
 from nearkin.regions.survey import survey
+from nearkin.tables.frames import plain_objects
 
 __all__ = ["Regions", "decision_regions", "prediction_grid", "voronoi_cells"]
 

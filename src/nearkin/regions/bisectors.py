@@ -11,12 +11,12 @@ collinear and concyclic rows safe: no rounding can leave a gap in a true boundar
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from nearkin.base.arrays import Array
+
 FEW = 4  # sites in doubt in a finished tile. Fewer make more tiles; more make more idle segments
 LATE, EARLY = 9, 6  # halvings after which tiles are finished with larger crowds
 DEEPEST = 26  # halvings, for the points where more than FEW sites are equally far

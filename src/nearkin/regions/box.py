@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from nearkin.base.arrays import Array
+
 FINEST_GRAIN, COARSEST_GRAIN = 2.0**-36, 2.0**-12
 
 

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
-from nearkin.fitted import Electorate, Fitted
+from nearkin.base.arrays import Array
+from nearkin.models.fitted import Electorate, Fitted
 from nearkin.regions.bisectors import Vote, boundary_segments
 from nearkin.regions.box import Box
 
-Array = NDArray[Any]
 CORNERS = np.array([[0.0, 0.0], [1, 0], [0, 1], [1, 1]])
 PROBES = 252  # points inside the box at which the model's coordinates must be linear
 

@@ -8,9 +8,9 @@ from typing import Any
 import contourpy
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from nearkin.base.arrays import Array
+
 # Just over a half, so that two corners of a cell that only face each other are not joined.
 LEVEL = 0.51
 MIDPOINTS = np.array([[0.5, 0], [1, 0.5], [0.5, 1], [0, 0.5]])  # of a cell's sides

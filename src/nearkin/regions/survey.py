@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from nearkin.base.arrays import Array
+
 COARSE = 125  # the fewest coarse points along a side; a missed island is under a plot's marker
 LONGEST_STRIDE = 6  # along a thin spur. Longer ones make fewer calls, for more points
 

@@ -18,16 +18,16 @@ __all__ = ["KINDS", "Saveable", "Stacked", "is_saved", "load", "whole_file"]
 # The only classes that a file can name, each with the module that offers it under that name.
 KINDS = {
     "Index": "nearkin.index",
-    "KNeighborsClassifier": "nearkin.estimators",
-    "KNeighborsRegressor": "nearkin.estimators",
-    "KNeighborsTransformer": "nearkin.estimators",
-    "NearestNeighbors": "nearkin.estimators",
-    "RadiusNeighborsClassifier": "nearkin.estimators",
-    "RadiusNeighborsRegressor": "nearkin.estimators",
-    "RadiusNeighborsTransformer": "nearkin.estimators",
-    "AutoKNNClassifier": "nearkin.tuning",
-    "AutoKNNRegressor": "nearkin.tuning",
-    "TableEncoder": "nearkin.features",
+    "KNeighborsClassifier": "nearkin.models.estimators",
+    "KNeighborsRegressor": "nearkin.models.estimators",
+    "KNeighborsTransformer": "nearkin.models.estimators",
+    "NearestNeighbors": "nearkin.models.estimators",
+    "RadiusNeighborsClassifier": "nearkin.models.estimators",
+    "RadiusNeighborsRegressor": "nearkin.models.estimators",
+    "RadiusNeighborsTransformer": "nearkin.models.estimators",
+    "AutoKNNClassifier": "nearkin.models.tuning",
+    "AutoKNNRegressor": "nearkin.models.tuning",
+    "TableEncoder": "nearkin.tables",
     "Recommender": "nearkin.recommend",
 }
 

@@ -17,10 +17,10 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin import mapped
+from nearkin.base import mapped
 
 MAGIC = b"\x89nearkin\r\n\x1a\n"  # like PNG's, it shows up a transfer in text mode
-VERSION = 1
+VERSION = 2
 PREAMBLE = struct.Struct("<12sIQQ")  # magic, version, the header's length, the file's length
 CHECKSUM = struct.Struct("<I")
 ALIGNMENT = 64

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.base.results import Neighbours, merge
+from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.batches import FEW, KEPT_K, BatchedEngine, Shelves, Worker
 from nearkin.engines.contract import Rows
 from nearkin.engines.dense.angles import Angles
@@ -25,9 +27,7 @@ from nearkin.engines.dense.space import pad
 from nearkin.engines.distance import Floats, make_ruler
 from nearkin.engines.listed import Lister
 from nearkin.engines.select import capacity
-from nearkin.metrics import Metric
-from nearkin.results import Neighbours, merge
-from nearkin.threads import pieces, run, thread_count
+from nearkin.metrics.table import Metric
 
 BLOCK_BYTES = 2**17  # of codes: stays in the second-level cache while a batch passes over it
 BLOCK_ROWS = 2048  # at most; smaller blocks are thinner shells, but each costs every query an aim

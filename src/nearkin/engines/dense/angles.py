@@ -17,9 +17,10 @@ from nearkin.engines.dense.cpu import Tile
 from nearkin.engines.dense.space import NEGLIGIBLE, STRIDE
 from nearkin.engines.dense.tile import GAIN, LIMIT, LOSS, ROUNDING, SIZE, SPREAD, STRETCH, WEIGHT
 from nearkin.engines.distance import Floats, Ruler
-from nearkin.engines.jit.memory import view
-from nearkin.engines.jit.routines import inlined
-from nearkin.engines.jit.vector import (
+from nearkin.engines.ranking import Ints
+from nearkin.jit.memory import view
+from nearkin.jit.routines import inlined
+from nearkin.jit.vector import (
     convert,
     fold,
     full,
@@ -31,7 +32,6 @@ from nearkin.engines.jit.vector import (
     store,
     total,
 )
-from nearkin.engines.ranking import Ints
 
 STRETCH_COLUMNS = 4 * STRETCH
 # By Cauchy–Schwarz a sum cannot overflow while the codes that feed it have a norm below the root

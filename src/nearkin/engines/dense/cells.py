@@ -14,15 +14,15 @@ import numpy as np
 from numba import float64
 from numpy.typing import NDArray
 
+from nearkin.base.threads import pieces, run
 from nearkin.engines.contract import Rows
 from nearkin.engines.dense.planes import Planes, bisect, find_centre, home
 from nearkin.engines.dense.space import Space, make_space, offset_from, pad, padded
 from nearkin.engines.distance import Floats, Stored, read, store_rows
-from nearkin.engines.jit.memory import Bundle, view
-from nearkin.engines.jit.runtime import kernel
 from nearkin.engines.ranking import Ints
-from nearkin.metrics import Metric
-from nearkin.threads import pieces, run
+from nearkin.jit.memory import Bundle, view
+from nearkin.jit.runtime import kernel
+from nearkin.metrics.table import Metric
 
 MOST_CELLS = 2**10
 SAMPLE_PER_CELL = 24

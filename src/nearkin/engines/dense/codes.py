@@ -20,12 +20,12 @@ from nearkin.engines.dense.cpu import Tile
 from nearkin.engines.dense.space import offset_from, padded
 from nearkin.engines.dense.tile import LOSS, SIZE
 from nearkin.engines.distance import Floats, expect, read
-from nearkin.engines.jit.memory import Bundle, aligned
-from nearkin.engines.jit.routines import routine
-from nearkin.engines.jit.runtime import kernel
-from nearkin.engines.jit.vector import greater
 from nearkin.engines.ranking import Ints
 from nearkin.engines.select import LOOKAHEAD
+from nearkin.jit.memory import Bundle, aligned
+from nearkin.jit.routines import routine
+from nearkin.jit.runtime import kernel
+from nearkin.jit.vector import greater
 
 TO_NEAREST = 1.5 * 2.0**23  # adding this to a small float32 drops its fraction
 PREFETCH_BYTES = 512  # of a row; the hardware follows on from there

@@ -3,8 +3,8 @@
 import os
 from dataclasses import dataclass, replace
 
-from nearkin.engines.jit.runtime import features
-from nearkin.forms import SQUARES, Form
+from nearkin.jit.runtime import features
+from nearkin.metrics.forms import SQUARES, Form
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,9 @@ from nearkin.engines.dense.codes import Coder, Codes
 from nearkin.engines.dense.space import NEGLIGIBLE, STRIDE
 from nearkin.engines.dense.tile import EXCESS, LIMIT, LOSS, ROUNDING, SIZE, SPREAD
 from nearkin.engines.distance import LANES, Floats, Ruler
-from nearkin.engines.jit.memory import view
-from nearkin.engines.jit.routines import inlined
-from nearkin.engines.jit.vector import convert, full, greater, greatest, lesser, load, store, total
+from nearkin.jit.memory import view
+from nearkin.jit.routines import inlined
+from nearkin.jit.vector import convert, full, greater, greatest, lesser, load, store, total
 
 LARGEST_CODE = 127.0
 LARGEST_FLOAT = 2.0**60  # where the float32 tile clips

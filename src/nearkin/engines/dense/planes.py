@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from nearkin.engines.dense.space import Space, dot, offset_from
 from nearkin.engines.distance import LANES, Floats
-from nearkin.engines.jit.memory import Bundle
-from nearkin.engines.jit.routines import inlined, routine
-from nearkin.engines.jit.runtime import kernel
-from nearkin.engines.jit.vector import choose, greater, lesser, load, store
 from nearkin.engines.ranking import Ints
+from nearkin.jit.memory import Bundle
+from nearkin.jit.routines import inlined, routine
+from nearkin.jit.runtime import kernel
+from nearkin.jit.vector import choose, greater, lesser, load, store
 
 SPLIT_ROUNDS = 3
 OUTLYING = 3  # times the mean distance from the centre

@@ -19,12 +19,12 @@ from nearkin.engines.dense.planes import home
 from nearkin.engines.dense.space import NEGLIGIBLE, offset_from, padded
 from nearkin.engines.dense.tile import CODES, GAIN, SPREAD, STRETCH, skim, sweep
 from nearkin.engines.distance import LANES, Floats, Ruler
-from nearkin.engines.jit.memory import Bundle, aligned, section, view
-from nearkin.engines.jit.routines import inlined, routine, separate
-from nearkin.engines.jit.runtime import kernel
-from nearkin.engines.jit.vector import bits, full, greater, lesser, load, lowest_bit, store
 from nearkin.engines.ranking import Ints, threshold
 from nearkin.engines.select import FARTHEST, Collector, begin, finish, narrow, offer, review, spare
+from nearkin.jit.memory import Bundle, aligned, section, view
+from nearkin.jit.routines import inlined, routine, separate
+from nearkin.jit.runtime import kernel
+from nearkin.jit.vector import bits, full, greater, lesser, load, lowest_bit, store
 
 SKIM, HOME, AWAY = range(3)  # a step is its round × the number of blocks + its block
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.base.threads import checkpoint, pieces
 from nearkin.engines.batches import FEW, SEARCHER_ARGUMENTS
 from nearkin.engines.dense.cells import CELL, Cells
 from nearkin.engines.dense.codes import Codes, make_codes
@@ -16,7 +17,6 @@ from nearkin.engines.dense.cpu import Tile
 from nearkin.engines.dense.scan import AWAY, HOME, make_probes, search
 from nearkin.engines.distance import Floats, Ruler, make_gauge
 from nearkin.engines.select import make_collector
-from nearkin.threads import checkpoint, pieces
 
 CALL_CELLS = 2**29  # rows × columns × queries between two looks for Ctrl-C
 WORTH_COMPILING = 0.05  # seconds that the float32 tile must promise to save

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.engines.distance import Floats
-from nearkin.engines.jit.memory import Bundle
-from nearkin.engines.jit.routines import routine
-from nearkin.engines.jit.vector import full, greatest, load, multiply_add, store, total
-from nearkin.forms import SQUARES, Form
-from nearkin.metrics import Metric
+from nearkin.jit.memory import Bundle
+from nearkin.jit.routines import routine
+from nearkin.jit.vector import full, greatest, load, multiply_add, store, total
+from nearkin.metrics.forms import SQUARES, Form
+from nearkin.metrics.table import Metric
 
 STRIDE = 16  # float64 rows are padded with zeros to a multiple of this
 NEGLIGIBLE = 1e-140  # a smaller Euclidean norm is taken as zero, since its square may underflow

@@ -24,8 +24,8 @@ from numba import types
 from numba.core import cgutils
 
 from nearkin.engines.dense.cpu import Tile
-from nearkin.engines.jit.memory import field, locate, parts
-from nearkin.engines.jit.primitive import (
+from nearkin.jit.memory import field, locate, parts
+from nearkin.jit.primitive import (
     I32,
     I64,
     Definition,

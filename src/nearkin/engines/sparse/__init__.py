@@ -13,8 +13,8 @@ from nearkin.engines.batches import BatchedEngine, Worker
 from nearkin.engines.distance import make_ruler
 from nearkin.engines.select import make_collector
 from nearkin.engines.sparse.scan import LEVEL_BITS, Kind, Postings, Queries, make_scratch, search
-from nearkin.forms import GAPS
-from nearkin.metrics import Metric
+from nearkin.metrics.forms import GAPS
+from nearkin.metrics.table import Metric
 
 LEVELS = 5  # of how common a column is
 BATCH_POSTINGS = 2**27  # the most that a batch could read between two looks for Ctrl-C

@@ -13,13 +13,13 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
+from nearkin.base.threads import run, thread_count
 from nearkin.engines.distance import Floats
-from nearkin.engines.jit.interpreted import patient_kernel, stands_in_for
-from nearkin.engines.jit.memory import Bundle, prefetch
-from nearkin.engines.jit.routines import inlined, routine, separate
 from nearkin.engines.ranking import RANKED, Ints, sort, threshold
 from nearkin.engines.select import spare
-from nearkin.threads import run, thread_count
+from nearkin.jit.interpreted import patient_kernel, stands_in_for
+from nearkin.jit.memory import Bundle, prefetch
+from nearkin.jit.routines import inlined, routine, separate
 
 SECONDS_PER_STEP = 2e-9
 BATCH_STEPS = 2**25  # between two looks for Ctrl-C

@@ -13,13 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.engines.distance import Floats, Ruler
-from nearkin.engines.jit.memory import Bundle, prefetch
-from nearkin.engines.jit.routines import inlined, routine
-from nearkin.engines.jit.runtime import kernel
-from nearkin.engines.jit.vector import greater, lesser
 from nearkin.engines.ranking import PADDING, Ints, threshold
 from nearkin.engines.select import Collector, begin, finish, narrow, offer, review, spare
-from nearkin.forms import Form
+from nearkin.jit.memory import Bundle, prefetch
+from nearkin.jit.routines import inlined, routine
+from nearkin.jit.runtime import kernel
+from nearkin.jit.vector import greater, lesser
+from nearkin.metrics.forms import Form
 
 LEVEL_BITS = 2  # a column's level is 0 if at least a quarter of the rows use it, 1 for a sixteenth…
 MEASURING = 24  # postings that could be read in the time of one exact total

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from nearkin.engines.batches import SEARCHER_ARGUMENTS, BatchedEngine, Searcher, Worker
 from nearkin.engines.contract import Rows, places_of
 from nearkin.engines.distance import Stored, make_gauge, make_ruler
-from nearkin.engines.jit.memory import aligned
 from nearkin.engines.listed import Lister
 from nearkin.engines.ranking import PADDING
 from nearkin.engines.select import Collector, make_collector
 from nearkin.engines.tree.grow import FANOUT, LEAF, grow_tree
 from nearkin.engines.tree.walk import TOGETHER, find_homes, search
-from nearkin.metrics import Metric
+from nearkin.jit.memory import aligned
+from nearkin.metrics.table import Metric
 
 CACHED_BYTES = 2**18  # smaller trees stay in cache in whatever order queries come
 SORTED_QUERIES = 256  # fewer have too little in common

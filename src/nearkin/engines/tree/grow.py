@@ -12,12 +12,14 @@ import numpy as np
 from numba import float64
 from numpy.typing import NDArray
 
+from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.contract import Rows
 from nearkin.engines.distance import LANES
-from nearkin.engines.jit.memory import Bundle, aligned, section
-from nearkin.engines.jit.routines import inlined, routine
-from nearkin.engines.jit.runtime import kernel
-from nearkin.engines.jit.vector import (
+from nearkin.engines.ranking import PADDING, Ints, threshold
+from nearkin.jit.memory import Bundle, aligned, section
+from nearkin.jit.routines import inlined, routine
+from nearkin.jit.runtime import kernel
+from nearkin.jit.vector import (
     bits,
     count_bits,
     full,
@@ -30,8 +32,6 @@ from nearkin.engines.jit.vector import (
     lowest_bit,
     store,
 )
-from nearkin.engines.ranking import PADDING, Ints, threshold
-from nearkin.threads import pieces, run, thread_count
 
 LEAF = 32  # rows; more would save boxes but measure more rows that are far away
 FANOUT = 8  # boxes tested by one vector

@@ -5,8 +5,8 @@ from typing import Any
 
 from numba import float64, int64
 
-from nearkin.engines.jit.routines import inlined
-from nearkin.engines.jit.vector import greater, lesser, multiply_add, reinterpret, where
+from nearkin.jit.routines import inlined
+from nearkin.jit.vector import greater, lesser, multiply_add, reinterpret, where
 
 # Twice the largest relative error for powers up to 20: the series for log2 is out by at most
 # 1.9e-6, which costs p × ln 2 times as much, and the series for 2^x by 3.5e-6.

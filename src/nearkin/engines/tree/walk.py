@@ -7,10 +7,14 @@ from numba import float64, int64
 from numpy.typing import NDArray
 
 from nearkin.engines.distance import LANES, Floats, Ruler, complete, plain_total, term
-from nearkin.engines.jit.memory import section, view
-from nearkin.engines.jit.routines import inlined
-from nearkin.engines.jit.runtime import kernel
-from nearkin.engines.jit.vector import (
+from nearkin.engines.ranking import PADDING, threshold
+from nearkin.engines.select import FARTHEST, Collector, begin, finish, narrow, offer, review, spare
+from nearkin.engines.tree.grow import FANOUT, LEAF, Tree
+from nearkin.engines.tree.powers import POWER_FLOOR, POWER_SLACK, rough_power
+from nearkin.jit.memory import section, view
+from nearkin.jit.routines import inlined
+from nearkin.jit.runtime import kernel
+from nearkin.jit.vector import (
     bits,
     choose,
     convert,
@@ -26,10 +30,6 @@ from nearkin.engines.jit.vector import (
     vectors,
     where,
 )
-from nearkin.engines.ranking import PADDING, threshold
-from nearkin.engines.select import FARTHEST, Collector, begin, finish, narrow, offer, review, spare
-from nearkin.engines.tree.grow import FANOUT, LEAF, Tree
-from nearkin.engines.tree.powers import POWER_FLOOR, POWER_SLACK, rough_power
 
 UNDERFLOW = 1e-300  # a fused multiply-add keeps bits of a tiny square that the exact routine loses
 TOGETHER = 16  # queries that follow the cuts side by side, so that their loads overlap

@@ -1,0 +1,6 @@
+"""What every other package stands on. It needs NumPy alone.
+
+arrays    names for the types of arrays        results   neighbour lists, and their merge
+checks    input errors that name their cause   threads   the thread pool
+mapped    memory maps and the memory allowed
+"""

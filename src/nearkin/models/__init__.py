@@ -1,0 +1,1 @@
+"""Predict from neighbours: the vote, scikit-learn's interface, and tuning."""

@@ -1,0 +1,96 @@
+"""Searching for the training rows within a radius."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import sklearn
+from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin.base.checks import is_sparse
+from nearkin.base.results import BATCH_CELLS, Ragged, joined, only, reordered, split
+from nearkin.base.threads import pieces
+from nearkin.index import Index
+from nearkin.models.estimators.base import Indexed
+
+
+class ByRadius(Indexed):
+    """`radius_neighbors` and its graph."""
+
+    radius: Any
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """The distances and row numbers of the training rows within `radius`, an array per query.
+
+        They come nearest first if `sort_results`, and otherwise by row number. With `X=None`, the
+        queries are the training rows, each left out of its own list.
+        """
+        if sort_results and not return_distance:
+            raise ValueError("return_distance must be True if sort_results is True.")
+        graph = self._graph(X, radius, sort_results)
+        counts = np.diff(graph.indptr)
+        ids = split(counts, graph.indices.astype(np.intp))
+        return (split(counts, graph.data), ids) if return_distance else ids
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """A sparse matrix of queries × training rows, holding ones or distances."""
+        check_is_fitted(self)
+        if mode not in ("connectivity", "distance"):
+            raise ValueError(
+                'Unsupported mode, must be one of "connectivity", or "distance" '
+                f'but got "{mode}" instead'
+            )
+        graph = self._graph(X, radius, sort_results and mode == "distance")
+        if mode == "connectivity":
+            graph.data[:] = 1
+        return graph
+
+    def _graph(self, X: Any, radius: Any, nearest_first: bool) -> Any:
+        counts, distances, ids = self._within(X, self.radius if radius is None else radius)
+        is_array = sklearn.get_config().get("sparse_interface") == "sparray"
+        graph = (scipy.sparse.csr_array if is_array else scipy.sparse.csr_matrix)(
+            (distances, ids, np.append(0, np.cumsum(counts))), (len(counts), len(self._index))
+        )
+        if not nearest_first:
+            graph.sort_indices()
+        return graph
+
+    def _within(self, X: Any, radius: Any) -> Ragged:
+        index, queries = self._searchable(X)
+        if np.size(radius) == 1:
+            return index._within(queries, np.asarray(radius).item())
+        radii = np.asarray(radius, np.float64)
+        count = len(index) if X is None else queries.shape[0]
+        if radii.shape != (count,):
+            raise ValueError(f"radius has shape {radii.shape}, but there are {count} queries.")
+        # Similar radii are searched together, so few at a time that even every row would fit.
+        table = self._fit_X if X is None else queries.tocsr() if is_sparse(queries) else queries
+        order, lists = np.argsort(radii), []
+        for part in pieces(count, BATCH_CELLS // len(index)):
+            own = radii[order[part]]
+            found = index._within(table[order[part]], own[-1])
+            is_kept = found[1] <= np.repeat(own, found[0])
+            if X is None:
+                is_kept &= found[2] != np.repeat(order[part], found[0])
+            lists.append(only(found, is_kept))
+        return reordered(joined(lists), np.argsort(order))
+
+    def _admit(self, index: Index, may_vote: NDArray[np.bool_] | None) -> None:
+        self._may_vote = may_vote
+
+    def _voters(self, X: Any) -> tuple[Ragged, int | None]:
+        found = self._within(X, self.radius)
+        return found if self._may_vote is None else only(found, self._may_vote[found[2]]), None

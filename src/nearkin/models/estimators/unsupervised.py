@@ -1,0 +1,100 @@
+"""Neighbour lists and graphs."""
+
+from typing import Any, Self
+
+from sklearn import neighbors
+
+from nearkin.models.estimators.base import Indexed, constraints
+from nearkin.models.estimators.by_count import ByCount
+from nearkin.models.estimators.by_radius import ByRadius
+
+
+class _Unsupervised(Indexed):
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Index the rows of X. `y` is ignored."""
+        self._index = self._fit_rows(X)
+        self._n_features_out = self.n_samples_fit_
+        return self
+
+    def _state(self) -> dict[str, Any]:
+        output = getattr(self, "_sklearn_output_config", {}).get("transform")
+        return {**super()._state(), "output": output}
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any]) -> Self:
+        model = super()._from_state(state)
+        model._n_features_out = model.n_samples_fit_
+        if state["output"] is not None:
+            model.set_output(transform=state["output"])  # type: ignore[attr-defined]
+        return model
+
+
+class NearestNeighbors(_Unsupervised, ByCount, ByRadius, neighbors.NearestNeighbors):  # type: ignore[misc]
+    """Exact neighbour search. Takes the parameters of `sklearn.neighbors.NearestNeighbors`."""
+
+    _parameter_constraints = constraints(neighbors.NearestNeighbors)
+
+
+class KNeighborsTransformer(_Unsupervised, ByCount, neighbors.KNeighborsTransformer):  # type: ignore[misc]
+    """Rows to a graph of their k nearest. See `sklearn.neighbors.KNeighborsTransformer`."""
+
+    _parameter_constraints = constraints(neighbors.KNeighborsTransformer)
+
+
+class RadiusNeighborsTransformer(_Unsupervised, ByRadius, neighbors.RadiusNeighborsTransformer):  # type: ignore[misc]
+    """Rows to a graph by radius. See `sklearn.neighbors.RadiusNeighborsTransformer`."""
+
+    _parameter_constraints = constraints(neighbors.RadiusNeighborsTransformer)
+
+
+def kneighbors_graph(
+    X: Any,
+    n_neighbors: int,
+    *,
+    mode: str = "connectivity",
+    metric: Any = "minkowski",
+    p: float | None = 2,
+    metric_params: dict[str, Any] | None = None,
+    include_self: bool | str = False,
+    n_jobs: int | None = None,
+) -> Any:
+    """Each row's k nearest, as a sparse matrix. See `sklearn.neighbors.kneighbors_graph`."""
+    model, queries = _source(
+        X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params
+    )
+    return model.kneighbors_graph(queries, n_neighbors, mode)
+
+
+def radius_neighbors_graph(
+    X: Any,
+    radius: float,
+    *,
+    mode: str = "connectivity",
+    metric: Any = "minkowski",
+    p: float | None = 2,
+    metric_params: dict[str, Any] | None = None,
+    include_self: bool | str = False,
+    n_jobs: int | None = None,
+) -> Any:
+    """The rows within a radius of each. See `sklearn.neighbors.radius_neighbors_graph`."""
+    model, queries = _source(
+        X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params
+    )
+    return model.radius_neighbors_graph(queries, radius, mode)
+
+
+def _source(
+    X: Any, mode: str, include_self: Any, n_jobs: int | None, **metric: Any
+) -> tuple[Any, Any]:
+    """A fitted model for X, which may be one already, and the queries that give its own graph."""
+    if include_self not in (True, False, "auto"):
+        raise ValueError(f"include_self must be True, False or 'auto', not {include_self!r}.")
+    keeps_self = mode == "connectivity" if include_self == "auto" else include_self
+    if not hasattr(X, "get_params"):
+        return NearestNeighbors(n_jobs=n_jobs, **metric).fit(X), X if keeps_self else None
+    for name, value in metric.items():
+        if value is not getattr(X, name) and value != getattr(X, name):
+            raise ValueError(
+                f"{name}={value!r} was asked for, but the model has {getattr(X, name)!r}."
+            )
+    return X, X._fit_X if keeps_self else None

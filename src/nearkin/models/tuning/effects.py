@@ -1,0 +1,170 @@
+"""The trend: an additive model of the target, with a smooth function for each amount and a number
+for each category or word.
+
+It predicts nothing for the user. Its outputs become axes of the space, along which the target
+changes most, and the size of each aspect's part is a first guess at that aspect's weight.
+
+It is ridge regression, or logistic regression for each output, by Newton steps of conjugate
+gradients. Each aspect's penalty is learned from its own fit (MacKay's evidence update), so that
+useless columns fade. All splits and outputs are solved together, as the columns of one array.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from scipy.special import expit
+
+from nearkin.base.arrays import Array
+from nearkin.models.tuning.target import Target
+from nearkin.tables.aspects import Amount, Aspect, Cycle, side_by_side
+from nearkin.tables.frames import Table
+
+ROUNDS, STEPS = 7, 6  # of Newton's method, and of conjugate gradients in each
+WIGGLE = 3.0  # the size of a function's random walk, beside its straight line
+LONGEST_STEP = 2.0  # in the outputs' own units; a full Newton step can overshoot for a rare class
+
+
+class Design:
+    """The aspects' bases, centred, and turned so that each one's items are uncorrelated and
+    equally likely in advance. A diagonal preconditioner then suits them."""
+
+    def __init__(self, aspects: list[Aspect], read: Table) -> None:
+        self.basis, self.count = side_by_side(aspects, read), len(read)
+        self.sizes = np.array([aspect.size for aspect in aspects])
+        self.starts, size = np.cumsum(self.sizes) - self.sizes, self.sizes.sum()
+        items, values = self.basis.indices, self.basis.data
+        self.means = (np.bincount(items, values, size) / self.count).astype(np.float32)
+        squares = np.bincount(items, values * values, size) / self.count
+        self.variances = np.maximum(squares - self.means**2, 0).astype(np.float32)
+        knots = {
+            at: each.knots for at, each in enumerate(aspects) if isinstance(each, Amount | Cycle)
+        }
+        is_smooth = np.isin(np.arange(len(aspects)), list(knots))
+        plain = np.flatnonzero(np.repeat(~is_smooth, self.sizes))
+        blocks = [(np.ones(len(plain)), plain, plain)]
+        for own in np.unique(self.sizes[is_smooth]):
+            members = np.flatnonzero(is_smooth & (self.sizes == own))
+            places = self.starts[members, None] + np.arange(own)
+            own_knots = np.array([knots[at] for at in members.tolist()])
+            turns, self.variances[places] = _smooth_turns(own_knots, self.means[places])
+            blocks.append((turns.ravel(), places.repeat(own), np.tile(places, own).ravel()))
+        cells, rows, columns = map(np.concatenate, zip(*blocks, strict=True))
+        self.turn = scipy.sparse.csr_array((cells, (rows, columns)), (size, size), np.float32)
+        self._transposed = self.turn.T, self.basis.T
+
+    def times(self, values: Array) -> Array:
+        turned = self.turn @ values
+        return np.asarray(self.basis @ turned - np.einsum("i,ij->j", self.means, turned))
+
+    def transposed_times(self, values: Array) -> Array:
+        turn, basis = self._transposed
+        return np.asarray(turn @ (basis @ values - self.means[:, None] * _sums(values)))
+
+
+def _sums(values: Array) -> Array:
+    return np.asarray(np.einsum("ij->j", values))  # `sum` is slow across few columns
+
+
+def _smooth_turns(knots: Array, shares: Array) -> tuple[Array, Array]:
+    """For some aspects of one size: functions of the knots that are uncorrelated over the rows,
+    and the variance of each.
+
+    In advance, a function is a straight line plus a random walk, and a gap's value is anything.
+    """
+    steps, size = np.sqrt((shares[:, 1:-1] + shares[:, :-2]) / 2 + 1e-3) * WIGGLE, shares.shape[1]
+    prior = np.zeros((len(shares), size, size))
+    prior[:, :-1, 0], prior[:, -1, -1] = knots, 1
+    prior[:, :-1, 1:-1] = np.tri(size - 1, size - 2, -1) * steps[:, None]
+    prior -= shares[:, None] @ prior
+    variances, axes = np.linalg.eigh(prior.mT * shares[:, None] @ prior)
+    return prior @ axes, np.maximum(variances, 0)
+
+
+def fit_trends(design: Design, target: Target, trains: list[Array]) -> tuple[list[Array], Array]:
+    """For each set of rows, coefficients for the basis, whose outputs have a total variance of 1.
+
+    Then each aspect's share in them.
+    """
+    fit = _Fit(design, target, trains)
+    for _ in range(ROUNDS):
+        fit.step()
+        fit.learn_penalties()
+    trends = [
+        np.ascontiguousarray(trend / np.sqrt((design.basis @ trend).var(axis=0).sum() + 1e-12))
+        for trend in np.hsplit(design.turn @ fit.values, len(trains))
+    ]
+    squares = np.square(np.mean(np.hsplit(fit.values, len(trains)), axis=0)).sum(axis=1)
+    shares = np.add.reduceat(squares * design.variances, design.starts, dtype=np.float64)
+    return trends, shares / (shares.sum() or 1)
+
+
+class _Fit:
+    def __init__(self, design: Design, target: Target, trains: list[Array]) -> None:
+        outputs = target.outputs()
+        self.design, self.is_logistic, self.each = design, target.classes > 0, outputs.shape[1]
+        self.wanted = np.tile(outputs, len(trains))
+        self.used, self.fitted = np.zeros((2, *self.wanted.shape), np.float32)
+        for train, own in zip(trains, np.hsplit(self.used, len(trains)), strict=True):
+            own[train] = 1
+        self.counts = _sums(self.used)
+        levels = (_sums(self.wanted * self.used) + 0.5) / (self.counts + 1)
+        self.fitted += np.log(levels / (1 - levels)) if self.is_logistic else levels
+        self.values = np.zeros((design.sizes.sum(), len(levels)), np.float32)
+        self.penalties = self.values + len(design.sizes) / (2 if self.is_logistic else 0.5)
+        self.noise = np.full_like(levels, 0.3)
+
+    def step(self) -> None:
+        design, used = self.design, self.used
+        if self.is_logistic:
+            shares = expit(self.fitted)
+            misses, weights = (self.wanted - shares) * used, (shares * (1 - shares) + 0.005) * used
+        else:
+            misses, weights = (self.wanted - self.fitted) * used / self.noise, used / self.noise
+        totals = _sums(weights)
+        self.evidence = design.variances[:, None] * totals
+
+        def change(step: Array) -> Array:
+            """In the outputs, once the intercept has followed."""
+            raw = design.times(step)
+            return np.asarray(raw - np.einsum("ij,ij->j", raw, weights) / totals)
+
+        def curvature(step: Array) -> Array:
+            return np.asarray(
+                design.transposed_times(change(step) * weights) + self.penalties * step
+            )
+
+        shift = _sums(misses) / totals
+        slope = design.transposed_times(misses - weights * shift) - self.penalties * self.values
+        step = _solve(curvature, slope, self.evidence + self.penalties)
+        moves = change(step) + shift
+        damping = np.minimum(1, LONGEST_STEP / np.sqrt(_sums(moves**2 * used) / self.counts + 1e-9))
+        self.values += step * damping
+        self.fitted += moves * damping
+
+    def learn_penalties(self) -> None:
+        def by_aspect(values: Array) -> Array:
+            """Totals for each aspect, averaged over the outputs of a split."""
+            totals = np.add.reduceat(values, self.design.starts)
+            return np.repeat(totals.reshape(len(totals), -1, self.each).mean(2), self.each, 1)
+
+        freedom = by_aspect(self.evidence / (self.evidence + self.penalties))
+        squares = by_aspect(self.values**2)
+        usual = _sums(squares) / (_sums(freedom) + 1e-6) + 1e-7  # counts as one more degree
+        self.penalties = np.repeat((freedom + 1) / (squares + usual), self.design.sizes, axis=0)
+        left = _sums((self.wanted - self.fitted) ** 2 * self.used)
+        self.noise = left / np.maximum(self.counts - _sums(freedom), self.counts / 4) + 1e-4
+
+
+def _solve(times: Any, wanted: Array, diagonal: Array) -> Array:
+    """A few steps of preconditioned conjugate gradients, for all columns at once."""
+    solution, direction, left = np.zeros_like(wanted), np.zeros_like(wanted), wanted
+    before = np.ones(wanted.shape[1], np.float32)
+    for _ in range(STEPS):
+        scaled = left / diagonal
+        size = np.einsum("ij,ij->j", left, scaled)
+        direction, before = scaled + size / (before + 1e-20) * direction, size
+        image = times(direction)
+        length = size / (np.einsum("ij,ij->j", direction, image) + 1e-20)
+        solution, left = solution + length * direction, left - length * image
+    return solution

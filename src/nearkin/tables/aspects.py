@@ -1,0 +1,386 @@
+"""What a column is compared by: an amount, a place in a cycle, a category or a set of words.
+
+An aspect is fitted to a column that has been read. It gives each row *coordinates*, scaled so that
+two typical rows are about √2 apart, and a sparse *basis*, in which a function of the column can be
+learned.
+"""
+
+import functools
+import itertools
+import zlib
+from collections import Counter
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+from nearkin.base.arrays import Array
+from nearkin.tables import spelling
+from nearkin.tables.frames import Column, Table
+
+OUTLYING = 5.0  # robust deviations from the median, beyond which a column's tails are compressed
+FARTHEST = 8.0  # standard deviations; a query beyond would otherwise be compared by one column
+KNOTS, ALL_KNOTS = 24, 3072  # for a column, and for a table: a wide one gets plainer functions
+ONE_HOT, SKETCH = 32, 16  # up to so many categories get an axis each; more share so many axes
+WORD_AXES, MOST_WORDS = 32, 20_000
+DAY = 86_400
+# Each cycle's length in seconds. A column needs two whole turns to tell a cycle from a trend.
+CYCLES = {"time of year": 365.2425 * DAY, "weekday": 7.0 * DAY, "time of day": 1.0 * DAY}
+
+
+@dataclass(frozen=True)
+class Aspect:
+    column: str
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """The same for this aspect whichever rows it is fitted to."""
+        return self.column, getattr(self, "name", "")
+
+    @property
+    def width(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def description(self) -> str:
+        raise NotImplementedError
+
+    def coordinates(self, column: Column) -> Array:
+        raise NotImplementedError
+
+    def rounded(self, read: Table) -> NDArray[np.float32]:
+        """The coordinates, without the last bits."""
+        return _rounded(self.coordinates(read[self.column])).astype(np.float32)
+
+    @property
+    def size(self) -> int:
+        """The number of items in the basis."""
+        raise NotImplementedError
+
+    def entries(self, column: Column) -> tuple[Array, Array]:
+        """Each row's items in the basis and their values, equally many for all rows."""
+        raise NotImplementedError
+
+    def state(self) -> dict[str, Any]:
+        own = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {"aspect": type(self).__name__.lower(), **own}
+
+    @staticmethod
+    def from_state(state: dict[str, Any]) -> "Aspect":
+        kinds = {kind.__name__.lower(): kind for kind in Aspect.__subclasses__()}
+        return kinds[state["aspect"]](**{key: state[key] for key in state if key != "aspect"})
+
+
+def _rounded(values: Array) -> Array:
+    """Without the last bits, which depend on the column's unit."""
+    return np.rint(values * 2.0**20) * 2.0**-20
+
+
+def _hats(values: Array, knots: Array) -> tuple[Array, Array]:
+    """Each value shared between the knots on either side of it. One more item is for gaps."""
+    places = np.interp(values, knots, np.arange(len(knots)))
+    places[np.isnan(values)] = len(knots)
+    items, shares = np.empty((2, len(values)), np.int32), np.empty((2, len(values)), np.float32)
+    items[0] = np.minimum(places, len(knots) - 1)
+    items[1], shares[1] = items[0] + 1, places - items[0]
+    shares[0] = 1 - shares[1]
+    return items, shares
+
+
+def _quantiles(ordered: Array, shares: Any) -> Array:
+    places = np.multiply(shares, len(ordered) - 1)
+    return np.asarray(np.interp(places, np.arange(len(ordered)), ordered))
+
+
+def _knots(ordered: Array, most: int) -> Array:
+    return np.unique(_rounded(ordered[np.arange(most) * (len(ordered) - 1) // (most - 1)]))
+
+
+@dataclass(frozen=True)
+class Amount(Aspect):
+    """A standardised number. A gap counts as the median, and as one step on an axis of its own."""
+
+    median: float
+    spread: float
+    is_compressed: bool
+    mean: float  # this and the next are of the values once centred, scaled and compressed
+    deviation: float
+    has_gaps: bool
+    knots: Array
+
+    @classmethod
+    def fit(cls, column: Column, most_knots: int) -> Self:
+        known = np.sort(column.values[column.values == column.values])
+        has_gaps, known = len(known) < len(column), known if len(known) else np.zeros(1)
+        low, median, high = _quantiles(known, [0.1, 0.5, 0.9]).tolist()
+        spread = (high - low) / 2.563  # a normal distribution's standard deviation
+        if not spread:
+            spread = float(np.median(abs(known[known != median] - median))) if np.ptp(known) else 1
+        spread = max(spread, 1e-150)  # so that no quotient overflows
+        is_compressed = max(known[-1] - median, median - known[0]) > OUTLYING * spread
+        values = _compressed(known, median, spread, bool(is_compressed))
+        mean = float(values.mean())
+        # A column that is nearly always the same has a tiny deviation, and huge exceptions.
+        deviation = max(float(values.std()), float(abs(values - mean).max()) / OUTLYING) or 1.0
+        knots = _knots((values - mean) / deviation, most_knots)
+        return cls(
+            column.name, median, spread, bool(is_compressed), mean, deviation, has_gaps, knots
+        )
+
+    @property
+    def width(self) -> int:
+        return 1 + self.has_gaps
+
+    @property
+    def description(self) -> str:
+        extras = ", tails compressed" * self.is_compressed + ", gaps marked" * self.has_gaps
+        return f"standardised{extras}"
+
+    def _standardised(self, values: Array) -> Array:
+        values = _compressed(values, self.median, self.spread, self.is_compressed)
+        return np.asarray(
+            np.maximum(np.minimum((values - self.mean) / self.deviation, FARTHEST), -FARTHEST)
+        )
+
+    def coordinates(self, column: Column) -> Array:
+        gaps = np.isnan(column.values)
+        values = self._standardised(np.where(gaps, self.median, column.values))
+        return np.column_stack([values, gaps]) if self.has_gaps else values[:, None]
+
+    @property
+    def size(self) -> int:
+        return len(self.knots) + 1
+
+    def entries(self, column: Column) -> tuple[Array, Array]:
+        values = column.values
+        values = values if self.has_gaps else np.where(values == values, values, self.median)
+        return _hats(_rounded(self._standardised(values)), self.knots)
+
+
+def _compressed(values: Array, median: float, spread: float, is_compressed: bool) -> Array:
+    """Twice logarithmic far from the median, so that even a misplaced exponent ends up near."""
+    values = (values - median) / spread
+    return 2 * np.arcsinh(np.arcsinh(values) / 2) if is_compressed else values
+
+
+@dataclass(frozen=True)
+class Cycle(Aspect):
+    """A date's place on a circle, so that December is next to January."""
+
+    name: str
+    period: float
+    knots: Array
+
+    @classmethod
+    def fit_all(cls, column: Column) -> list[Self]:
+        known, cycles = column.values[column.values == column.values], []
+        for name, period in CYCLES.items():
+            phases = np.sort(known % period / period)
+            if len(known) and np.ptp(known) >= 2 * period and np.ptp(phases) > 0.05:
+                cycles.append(cls(column.name, name, period, _knots(phases, KNOTS)))
+        return cycles
+
+    @property
+    def width(self) -> int:
+        return 2
+
+    @property
+    def description(self) -> str:
+        return self.name
+
+    def coordinates(self, column: Column) -> Array:
+        angles = column.values % self.period * (2 * np.pi / self.period)
+        # Up to three cycles share a date with its trend, so each gets half of the usual size.
+        return np.asarray(np.nan_to_num(np.column_stack([np.cos(angles), np.sin(angles)]) / 2))
+
+    @property
+    def size(self) -> int:
+        return len(self.knots) + 1
+
+    def entries(self, column: Column) -> tuple[Array, Array]:
+        return _hats(column.values % self.period / self.period, self.knots)
+
+
+@dataclass(frozen=True)
+class Category(Aspect):
+    """Equal or not. A gap is one more category; an unseen one is equally far from all."""
+
+    labels: list[str]  # commonest first
+
+    @classmethod
+    def fit(cls, column: Column) -> Self:
+        labels, codes = column.coded()
+        counts = np.bincount(codes, minlength=len(labels))
+        found = zip((-counts).tolist(), map(str.casefold, labels), labels, strict=True)
+        return cls(column.name, [label for count, _, label in sorted(found) if count])
+
+    @property
+    def width(self) -> int:
+        count = len(self.labels)
+        return 1 if count <= 2 else count if count <= ONE_HOT else SKETCH
+
+    @property
+    def description(self) -> str:
+        count = len(self.labels)
+        return f"{count:,} values" + f" on {SKETCH} axes" * (count > ONE_HOT)
+
+    @functools.cached_property
+    def _places(self) -> dict[str, int]:
+        return {label: at for at, label in enumerate(self.labels)}
+
+    @functools.cached_property
+    def _loose_places(self) -> dict[Any, int]:
+        return {spelling.loose(label): at for label, at in reversed(self._places.items())}
+
+    @functools.cached_property
+    def _points(self) -> Array:
+        count = len(self.labels)
+        if count <= ONE_HOT:
+            points = np.eye(count) if count > 2 else np.array([[-1], [1]])[:count] / np.sqrt(2)
+        else:
+            points = _scattered(np.arange(count))
+        return np.vstack([points, np.zeros(self.width)])
+
+    def codes(self, column: Column) -> Array:
+        """Each row's place among `labels`, in any spelling; their number for an unseen one."""
+        (labels, codes), unseen = column.coded(), len(self.labels)
+        found = list(map(self._places.get, labels))
+        for at in (at for at, place in enumerate(found) if place is None):
+            found[at] = self._loose_places.get(spelling.loose(labels[at]), unseen)
+        return np.array(found, np.int32)[codes]
+
+    def coordinates(self, column: Column) -> Array:
+        return self._points.take(self.codes(column), axis=0)
+
+    @property
+    def size(self) -> int:
+        return len(self.labels) + 1
+
+    def entries(self, column: Column) -> tuple[Array, Array]:
+        return self.codes(column)[None], np.ones((1, len(column)), np.float32)
+
+
+@dataclass(frozen=True)
+class Words(Aspect):
+    """A text's words or a list's items, by TF-IDF. Many words share their leading SVD axes.
+
+    Words that are too rare to keep then point in a scattered direction of their own. Otherwise two
+    titles would be equal whenever "the" was the only other word in both.
+    """
+
+    words: list[str]
+    rarities: Array  # of each, then of any other
+    axes: Array | None
+    drops_words: bool
+
+    @classmethod
+    def fit(cls, column: Column) -> Self:
+        (cells, codes), counts = column.coded(), Counter[str]()
+        for cell, count in zip(cells, np.bincount(codes).tolist(), strict=False):
+            for word in cell if count else ():
+                counts[word] += count
+        # A word that one row has can link it to no other, but a short list costs nothing.
+        least = 2 if len(counts) > WORD_AXES else 1
+        common = sorted((-count, word) for word, count in counts.items() if count >= least)
+        words = [word for _, word in common[:MOST_WORDS]]
+        rarities = np.log((1 + len(codes)) / (1 + np.array([*map(counts.get, words), 1]))) + 1
+        plain = cls(column.name, words, rarities, None, len(words) < len(counts))
+        if len(words) <= WORD_AXES:
+            return plain
+        from sklearn.utils.extmath import randomized_svd
+
+        distinct = plain._weighted(np.sort(cells[np.unique(codes)]))[0]
+        axes = randomized_svd(distinct.astype(np.float64), WORD_AXES, n_iter=3, random_state=0)[2]
+        return replace(plain, axes=np.ascontiguousarray(axes.T, np.float32))
+
+    @property
+    def width(self) -> int:
+        return (self.size if self.axes is None else self.axes.shape[1]) + SKETCH * self.drops_words
+
+    @property
+    def size(self) -> int:
+        return max(1, len(self.words))
+
+    @property
+    def description(self) -> str:
+        return f"{len(self.words):,} words" + f" on {self.width} axes" * (self.axes is not None)
+
+    @functools.cached_property
+    def _places(self) -> dict[str, int]:
+        return {word: at for at, word in enumerate(self.words)}
+
+    def _weighted(self, cells: Array) -> tuple[Any, Array]:
+        """TF-IDF rows of length 1 over the kept words, and those words' share of each cell."""
+        known = [[self._places[word] for word in cell if word in self._places] for cell in cells]
+        counts, every = (np.array(list(map(len, own)), int) for own in (known, cells))
+        owners = np.repeat(np.arange(len(known), dtype=np.int32), counts)
+        items = np.array([item for row in known for item in row], np.int32)
+        squares = np.bincount(owners, self.rarities[items] ** 2, len(known))
+        values = (self.rarities[items] / np.sqrt(squares[owners])).astype("f4")
+        # However many they are, they must not drown the words that can be compared.
+        others = (every > counts) * self.rarities[-1] ** 2 / 4
+        shares = 1 - others / np.maximum(squares + others, 1e-9)
+        return scipy.sparse.csr_array((values, (owners, items)), (len(known), self.size)), shares
+
+    def coordinates(self, column: Column) -> Array:
+        cells, codes = column.coded()
+        weighted, shares = self._weighted(cells)
+        points = np.asarray(weighted.toarray() if self.axes is None else weighted @ self.axes, "f8")
+        # Words that the axes hardly hold must not be blown up into a direction.
+        points /= np.maximum(np.sqrt((points * points).sum(axis=1, keepdims=True)), 0.1)
+        if self.drops_words:
+            rare = (" ".join(word for word in cell if word not in self._places) for cell in cells)
+            own = _scattered(
+                np.array([zlib.crc32(text.encode(errors="replace")) for text in rare], int)
+            )
+            points = np.hstack(
+                [points * shares[:, None] ** 0.5, own * (1 - shares[:, None]) ** 0.5]
+            )
+        return np.asarray(points[codes])
+
+    def basis(self, column: Column) -> Any:
+        """In place of `entries`, since rows have different numbers of words."""
+        cells, codes = column.coded()
+        return self._weighted(cells)[0][codes]
+
+
+def _scattered(numbers: Array) -> Array:
+    """A direction for each number. Any two are nearly at right angles, like one-hot axes."""
+    cells = scrambled(numbers[:, None] * SKETCH + np.arange(SKETCH))
+    points = (cells >> np.uint64(40)) / 2.0**23 - 1
+    return np.asarray(points / np.sqrt((points * points).sum(axis=1, keepdims=True)))
+
+
+def scrambled(numbers: Array) -> NDArray[np.uint64]:
+    """SplitMix64's hash. Unlike a library's random numbers, it can never change."""
+    bits = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+    return np.asarray(bits ^ bits >> np.uint64(31))
+
+
+def fit_aspects(kind: str, column: Column, columns: int) -> list[Aspect]:
+    """The aspects of a column of this kind, in a table of so many."""
+    if kind not in ("number", "date"):
+        return [Category.fit(column) if kind == "category" else Words.fit(column)]
+    amount = Amount.fit(column, min(KNOTS, max(3, ALL_KNOTS // columns)))
+    return [amount, *Cycle.fit_all(column)] if kind == "date" else [amount]
+
+
+def side_by_side(aspects: list[Aspect], read: Table) -> Any:
+    """These aspects' bases, as one sparse matrix."""
+    blocks = []
+    for are_words, group in itertools.groupby(aspects, lambda each: isinstance(each, Words)):
+        own: list[Any] = list(group)
+        if are_words:
+            blocks += [aspect.basis(read[aspect.column]) for aspect in own]
+            continue
+        items, values = zip(*(aspect.entries(read[aspect.column]) for aspect in own), strict=True)
+        *starts, size = np.cumsum([0, *(aspect.size for aspect in own)]).tolist()
+        places = np.concatenate([part + start for part, start in zip(items, starts, strict=True)])
+        ends = np.arange(len(read) + 1, dtype=np.int32) * len(places)
+        cells = np.concatenate(values).T.ravel(), places.T.ravel(), ends
+        blocks.append(scipy.sparse.csr_array(cells, (len(read), size)))
+    return scipy.sparse.hstack(blocks, "csr") if blocks[1:] else blocks[0]

@@ -1,0 +1,240 @@
+"""Any frame or array, as named columns that hold the user's own cells."""
+
+import contextlib
+import datetime
+import difflib
+import importlib.util
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.base.checks import is_missing, is_sparse
+
+_PLAIN = str, int, float, np.generic, Decimal, datetime.date, datetime.time, datetime.timedelta
+
+
+@dataclass(frozen=True)
+class Column:
+    """Numbers or datetimes in `values`; or other objects, each once, with `codes` into them."""
+
+    name: str
+    values: NDArray[Any]
+    codes: NDArray[np.intp] | None = None
+
+    @classmethod
+    def of_objects(cls, name: str, cells: Sequence[Any]) -> Self:
+        """A missing cell becomes None, a list a tuple, and any rarer object its text."""
+        try:
+            places = dict.fromkeys(cells, 0)
+        except TypeError:
+            cells = list(map(_hashable, cells))
+            places = dict.fromkeys(cells, 0)
+        distinct: dict[Any, int] = {}
+        for cell in places:
+            plain = cell if type(cell) is str else None if is_missing(cell) else _hashable(cell)
+            places[cell] = distinct.setdefault(plain, len(distinct))
+        codes = np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
+        return cls(name, np.fromiter(distinct, object, len(distinct)), codes)
+
+    def __len__(self) -> int:
+        return len(self.values if self.codes is None else self.codes)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.cells(), dtype)
+
+    def take(self, rows: Any) -> Self:
+        if self.codes is None:
+            return replace(self, values=self.values[rows])
+        codes = self.codes[rows]
+        if len(codes) >= len(self.values):
+            return replace(self, codes=codes)
+        used, codes = np.unique(codes, return_inverse=True)  # work per value must shrink too
+        return replace(self, values=self.values[used], codes=codes)
+
+    def cells(self) -> NDArray[Any]:
+        return self.values if self.codes is None else self.values[self.codes]
+
+    def coded(self) -> tuple[NDArray[Any], NDArray[np.intp]]:
+        """The distinct values as objects, and each row's place among them."""
+        if self.codes is not None:
+            return self.values, self.codes
+        distinct, codes = np.unique(self.values, return_inverse=True)
+        return np.where(distinct == distinct, plain_objects(distinct), np.array(None)), codes
+
+    def mapped(self, values: Sequence[Any]) -> Self:
+        """The column with each of `coded()`'s values replaced. Equal ones are merged."""
+        merged = self.of_objects(self.name, values)
+        return replace(merged, codes=merged.coded()[1][self.coded()[1]])
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: dict[str, Column]
+    count: int
+    is_named: bool = True  # otherwise its columns are called x0, x1, … and matched by position
+
+    @classmethod
+    def of(cls, columns: Iterable[Column], is_named: bool = True) -> Self:
+        named: dict[str, Column] = {}
+        for column in columns:
+            if named.setdefault(column.name, column) is not column:
+                raise ValueError(f"Two columns are called {column.name!r}. Rename one.")
+        lengths = {name: len(column) for name, column in named.items()}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"The columns differ in length: {lengths}.")
+        return cls(named, max(lengths.values(), default=0), is_named)
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, name: str) -> Column:
+        if name not in self.columns:
+            raise ValueError(no_such("column", name, self.columns))
+        return self.columns[name]
+
+    def take(self, rows: Any) -> Self:
+        return self.of((column.take(rows) for column in self.columns.values()), self.is_named)
+
+    def state(self) -> dict[str, Any]:
+        return {"columns": [vars(c) for c in self.columns.values()], "is_named": self.is_named}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls.of((Column(**column) for column in state["columns"]), state["is_named"])
+
+
+def no_such(what: str, name: Any, names: Iterable[Any]) -> str:
+    """A message about an unknown name, with the nearest known ones."""
+    known = {str(each).casefold(): each for each in names}
+    wanted = str(name).casefold()
+    words = re.findall(r"\w+", wanted) if len(wanted) > 2 else []
+    holding = sorted(
+        (each for each in known if words and all(word in each for word in words)), key=len
+    )
+    near = holding[:3] or difflib.get_close_matches(wanted, known)
+    if near:
+        hint = f"Did you mean {' or '.join(repr(known[each]) for each in near)}?"
+    else:
+        hint = f"There are {', '.join(map(repr, list(known.values())[:8]))}"
+        hint += f" and {len(known) - 8:,} more." if len(known) > 8 else "."
+    return f"There is no {what} {name!r}. {hint if known else ''}".strip()
+
+
+def plain_objects(values: NDArray[Any]) -> NDArray[Any]:
+    """An array as Python's own numbers, strings and datetimes."""
+    if values.dtype.kind in "Mm":  # finer units would come out as integers
+        values = values.astype(f"{values.dtype.kind}8[us]")
+    return values.astype(object)
+
+
+def read_table(X: Any) -> Table:
+    """A copy of a pandas, Polars or Arrow frame, a dict of columns, dicts of cells, or an array."""
+    if isinstance(X, Table):
+        return X
+    if is_sparse(X):
+        raise TypeError(
+            "A sparse matrix is not a table of raw columns. Pass it to KNeighborsClassifier, "
+            "KNeighborsRegressor or Index, or call its toarray()."
+        )
+    if isinstance(X, list) and X and isinstance(X[0], Mapping):
+        X = {name: [row.get(name) for row in X] for name in {key: 0 for row in X for key in row}}
+    if isinstance(X, Mapping):
+        return Table.of(read_column(str(name), cells) for name, cells in X.items())
+    if nw.dependencies.is_pandas_dataframe(X) and not X.columns.is_unique:
+        raise ValueError(f"Two columns are called {X.columns[X.columns.duplicated()][0]!r}.")
+    frame = nw.from_native(X, pass_through=True)
+    frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+    if isinstance(frame, nw.DataFrame):
+        return Table.of(_from_series(str(series.name), series) for series in frame.iter_columns())
+    array = np.array(X, object) if isinstance(X, list | tuple) else np.asanyarray(X)
+    if array.ndim != 2:
+        raise ValueError(
+            f"Expected a table with rows of equal length, but X has shape {array.shape}. Reshape "
+            "your data with reshape(-1, 1) if it is one column, or reshape(1, -1) if one row."
+        )
+    columns = (read_column(f"x{at}", cells) for at, cells in enumerate(array.T))
+    return replace(Table.of(columns, is_named=False), count=len(array))
+
+
+def read_column(name: str, cells: Any) -> Column:
+    """A copy of a series, an array or a list. A single value is a column of one row."""
+    if not isinstance(cells, np.ndarray):
+        series = nw.from_native(cells, series_only=True, pass_through=True)
+        if isinstance(series, nw.Series):
+            return _from_series(name, series)
+        is_single = isinstance(cells, str) or not isinstance(cells, Iterable)
+        return Column.of_objects(name, [cells] if is_single else list(cells))
+    if cells.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: column {name!r} is {cells.dtype}.")
+    if cells.dtype.kind in "biufMm" and not np.ma.is_masked(cells):
+        return Column(name, np.array(cells))
+    return Column.of_objects(name, cells.tolist())
+
+
+def _from_series(name: str, series: Any) -> Column:
+    dtype = series.dtype
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    is_dated = isinstance(dtype, nw.Datetime | nw.Date | nw.Duration)
+    if dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean or is_dated:
+        return read_column(name, series.to_numpy())
+    if series.implementation.is_pandas() and dtype in (nw.String, nw.Categorical, nw.Enum):
+        with contextlib.suppress(TypeError):  # lists further down a column of objects
+            codes, distinct = series.to_native().factorize(use_na_sentinel=False)
+            return Column.of_objects(name, distinct.tolist()).take(codes)
+    return Column.of_objects(name, series.to_list())
+
+
+def make_frame(columns: Iterable[tuple[str, NDArray[Any]]], like: Any) -> Any:
+    """A frame from the library that `like` comes from; else from pandas if it is installed, or
+    from Polars. A name that is taken gets an underscore."""
+    given = nw.from_native(like, pass_through=True)
+    named: dict[str, Any] = {}
+    backend: Any = "pandas" if importlib.util.find_spec("pandas") else "polars"
+    if isinstance(given, nw.DataFrame | nw.LazyFrame):
+        backend = given.implementation
+    names, arrays = zip(*columns, strict=True)
+    for name, cells in zip(uniquely_named(names), arrays, strict=True):
+        if cells.dtype == object:
+            kinds = set(map(type, cells)) - {type(None)}
+            is_mixed = len(kinds) > 1 and kinds != {int, float}
+            are_plain = kinds == {str}
+            named[name] = (
+                cells.tolist()
+                if are_plain
+                else [_plain(cell, is_mixed, float in kinds) for cell in cells]
+            )
+        else:
+            named[name] = cells.astype("M8[us]") if cells.dtype == "M8[s]" else cells
+    return nw.from_dict(named, backend=backend).to_native()
+
+
+def uniquely_named(names: Iterable[str]) -> list[str]:
+    """The names, with underscores after those that were already taken."""
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken:
+            name += "_"
+        taken[name] = None
+    return list(taken)
+
+
+def _plain(cell: Any, as_text: bool, as_float: bool) -> Any:
+    if cell is None:
+        return None
+    if as_text or as_float:
+        return str(cell) if as_text else float(cell)
+    return list(cell) if isinstance(cell, tuple) else cell
+
+
+def _hashable(cell: Any) -> Any:
+    """A cell as a value that can also be saved."""
+    if isinstance(cell, list | tuple | np.ndarray | set):
+        return tuple(map(_hashable, sorted(cell, key=str) if isinstance(cell, set) else cell))
+    return cell if isinstance(cell, _PLAIN) else None if is_missing(cell) else str(cell)

@@ -1,0 +1,218 @@
+"""One contract for every engine, against a NumPy brute force, with blocks shrunk to a few rows."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
+from oracle import all_distances, assert_close, assert_exact
+from shapes import SHAPES, sample
+
+from nearkin.base import threads
+from nearkin.base.results import ABSENT, split
+from nearkin.engines import dense, pairwise, radius, tree
+from nearkin.engines.bits import BitsEngine
+from nearkin.engines.contested import ContestedEngine
+from nearkin.engines.contract import Rows
+from nearkin.engines.dense import DenseEngine, scanner
+from nearkin.engines.dense.cpu import TILES, usable_tiles
+from nearkin.engines.distinct import DistinctEngine
+from nearkin.engines.pairwise import PairwiseEngine
+from nearkin.engines.sparse import SparseEngine
+from nearkin.engines.tree import TreeEngine
+from nearkin.metrics.table import find_metric
+
+
+def distinct(rows, metric, n_jobs):
+    return DistinctEngine(rows, lambda some: TreeEngine(some, metric, n_jobs))
+
+
+def contested(rows, metric, n_jobs):
+    rival = partial(DenseEngine, metric=metric, n_jobs=n_jobs)
+    return ContestedEngine(TreeEngine(rows, metric, n_jobs), rows, rival)
+
+
+def bits(rows, metric, n_jobs):
+    return BitsEngine(rows, metric, n_jobs, lambda some: TreeEngine(some, metric, n_jobs))
+
+
+def in_cells(tile):
+    return partial(DenseEngine, cells=5, tile=tile)
+
+
+BEST = usable_tiles()[0]
+# A tile that this CPU lacks keeps its shape and arithmetic, with plain IR for its instruction.
+EVERY_TILE = {
+    name: tile if tile in usable_tiles() else replace(tile, instruction="")
+    for name, tile in TILES.items()
+}
+GENERAL = {
+    "pairwise": PairwiseEngine,
+    "tree": TreeEngine,
+    "distinct": distinct,
+    "contested": contested,
+}
+DENSE = {"dense": DenseEngine, "cells": in_cells(BEST), "float32": in_cells(BEST.in_float32())}
+ENGINES = {**GENERAL, **DENSE, "bits": bits, **{n: in_cells(t) for n, t in EVERY_TILE.items()}}
+CASES = [
+    *((engine, "euclidean") for engine in [*GENERAL, *DENSE, *EVERY_TILE]),
+    *(
+        (engine, metric)
+        for engine in ["pairwise", "tree", *DENSE]
+        for metric in ("manhattan", "chebyshev")
+    ),
+    *((engine, "manhattan") for engine in ("avx512vnni", "neon")),
+    *((engine, "inner_product") for engine in ("pairwise", "dense")),
+    *((engine, "hamming") for engine in ("pairwise", "tree", "bits")),
+    ("bits", "jaccard"),
+]
+
+problems = st.tuples(
+    st.sampled_from(sorted(SHAPES)),
+    st.integers(0, 10**6),
+    st.sampled_from([1, 2, 31, 33, 64, 130, 300, 700, 1500]),
+    st.sampled_from([1, 2, 3, 7, 8, 9, 16, 17, 65, 129, 300]),
+)
+ks = st.sampled_from([1, 2, 5, 10, 40, 300])
+
+
+@pytest.fixture(autouse=True)
+def tiny_blocks(monkeypatch):
+    monkeypatch.setattr(dense, "BLOCK_ROWS", 128)
+    monkeypatch.setattr(dense, "BATCH_QUERIES", 13)
+    monkeypatch.setattr(scanner, "CALL_CELLS", 2**18)
+    monkeypatch.setattr(tree, "CACHED_BYTES", 0)
+    monkeypatch.setattr(tree, "SORTED_QUERIES", 0)
+    monkeypatch.setattr(pairwise, "BLOCK_CELLS", 2**12)
+    monkeypatch.setattr(radius, "PILOT_QUERIES", 3)
+    monkeypatch.setattr(radius, "FIRST_K", 2)
+    monkeypatch.setattr(radius, "BATCH_CELLS", 2**10)
+    monkeypatch.setattr(threads, "SECONDS_PER_THREAD", 1e-9)
+
+
+def prepared(engine, metric, problem):
+    rows, queries = sample(*problem)
+    if engine == "bits":
+        rows, queries = ((part > np.median(rows)).view(np.uint8) for part in (rows, queries))
+    built = ENGINES[engine](Rows(rows), find_metric(metric, None, None, rows), 2)
+    return built, rows, queries, all_distances(rows, queries, metric)
+
+
+def assert_within(found, expected, radius):
+    counts, distances, ids = found
+    np.testing.assert_array_equal(counts, (expected <= radius).sum(axis=1))
+    for own, *lists in zip(expected, split(counts, distances), split(counts, ids), strict=True):
+        assert_exact([part[None] for part in lists], own[None])
+
+
+@pytest.mark.parametrize(("engine", "metric"), CASES)
+class TestContract:
+    @given(problem=problems, k=ks)
+    def test_nearest_equals_brute_force_in_any_batch(self, engine, metric, problem, k):
+        built, rows, queries, expected = prepared(engine, metric, problem)
+        k = min(k, len(rows))
+        assert_exact(built.nearest(queries, k, 2), expected)
+        assert_exact(built.nearest(queries[:7], k, 1), expected[:7])
+        assert_exact(built.nearest(queries[3:4], k, 3), expected[3:4])
+        assert built.nearest(queries[:0], k, 2)[1].shape == (0, k)
+        np.testing.assert_array_equal(built.values(), rows)
+
+    @given(problem=problems, k=ks)
+    def test_within_includes_rows_at_exactly_the_radius(self, engine, metric, problem, k):
+        built, rows, queries, expected = prepared(engine, metric, problem)
+        radius = float(np.sort(expected[5])[min(k, len(rows)) - 1])
+        assert_within(built.within(queries, radius, 2), expected, radius)
+
+
+@pytest.mark.parametrize("engine", ["pairwise", "tree", "cells"])
+@pytest.mark.parametrize("p", [1, 2, 3.5])
+@given(problem=problems.filter(lambda p: p[0] not in ("huge", "any size", "tiny")), k=ks)
+def test_weights_and_powers_equal_scipy_and_each_other(engine, p, problem, k):
+    rows, queries = sample(*problem)
+    weights = np.random.default_rng(problem[1]).choice([0, 1e-3, 1, 7], rows.shape[1])
+    metric, k = find_metric("minkowski", p, {"w": weights}, rows), min(k, len(rows))
+    engine = "distinct" if engine == "cells" and p > 2 else engine
+    found = ENGINES[engine](Rows(rows), metric, 2).nearest(queries, k, 2)
+    assert_close(found, all_distances(rows, queries, "minkowski", p=p, w=weights), atol=0)
+    np.testing.assert_array_equal(
+        found, PairwiseEngine(Rows(rows), metric, 1).nearest(queries, k, 1)
+    )
+
+
+@given(problem=problems, k=ks, missing=st.sampled_from([0.01, 0.3, 0.9]))
+def test_tree_with_missing_values_equals_numpy(problem, k, missing):
+    random = np.random.default_rng(problem[1])
+    rows, queries = (
+        np.where(random.random(a.shape) < missing, np.nan, a * 1.0) for a in sample(*problem)
+    )
+    metric, k = find_metric("nan_euclidean", None, None, rows), min(k, len(rows))
+    rows, queries = rows.astype(np.float64), queries.astype(np.float64)
+    expected = np.nan_to_num(all_distances(rows, queries, "nan_euclidean"), nan=np.sqrt(9e307))
+    for engine in (TreeEngine, PairwiseEngine):
+        assert_exact(engine(Rows(rows), metric, 2).nearest(queries, k, 2), expected)
+
+
+def zipf_matrix(random, count, columns, values):
+    """A few very common columns and many rare ones, as in text."""
+    present = random.random((count, columns)) < 0.9 / np.arange(1, columns + 1)
+    return scipy.sparse.csr_array(
+        present * values(random, present.shape) * np.log(np.arange(columns) + 1.2)
+    )
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "inner_product", "cosine", "jaccard"])
+@given(
+    seed=st.integers(0, 10**6),
+    count=st.sampled_from([1, 40, 3000]),
+    columns=st.sampled_from([1, 30, 400]),
+    values=st.sampled_from(["gaussian", "bytes", "ties", "offset"]),
+    k=ks,
+)
+def test_sparse_equals_brute_force(metric, seed, count, columns, values, k):
+    both = zipf_matrix(np.random.default_rng(seed), count + 20, columns, SHAPES[values])
+    rows, queries, k = both[:count], both[count:], min(k, count)
+    engine = SparseEngine(rows, find_metric(metric, None, None, rows))
+    found, expected = engine.nearest(queries, k, 2), all_distances(rows, queries, metric)
+    assert_close(
+        found, expected, atol=1e-13 * max(1, abs(expected).max() * (metric == "inner_product"))
+    )
+    # Nothing can be skipped when every row is wanted, so this shows that skipping loses no tie.
+    everything = engine.nearest(queries, count, 1)
+    np.testing.assert_array_equal(found, [part[:, :k] for part in everything])
+    radius = float(found[0][5, -1])
+    counts, _, ids = engine.within(queries, radius, 2)
+    np.testing.assert_array_equal(ids, everything[1][everything[0] <= radius])
+    assert counts.sum() == len(ids)
+    assert ABSENT not in ids
+
+
+def test_hamming_queries_need_not_be_binary():
+    rows, queries = np.eye(9, dtype=np.uint8), np.array([[2.0] + [0] * 7 + [1]])
+    engine = bits(Rows(rows), find_metric("hamming", None, None, rows), 1)
+    assert_exact(engine.nearest(queries, 9, 1), all_distances(rows, queries, "hamming"))
+
+
+@given(problem=problems, k=ks, allowance=st.sampled_from([0, 20_000]))
+def test_dense_makes_the_codes_that_it_has_no_room_to_keep(problem, k, allowance, monkeypatch):
+    monkeypatch.setattr(dense, "CODES_SHARE", 0)
+    monkeypatch.setattr(dense, "CODES_ALLOWANCE", allowance)
+    built, rows, queries, expected = prepared("cells", "euclidean", problem)
+    assert built._layout.codes.words.nbytes <= allowance
+    assert_exact(built.nearest(queries, min(k, len(rows)), 2), expected)
+
+
+def test_dense_turns_to_float32_when_codes_stop_paying(monkeypatch):
+    monkeypatch.setattr(scanner, "WORTH_COMPILING", 0)
+    both = np.random.default_rng(0).normal(size=(3200, 64))
+    both[:, 0] = 200 * np.sign(both[:, 0])  # one cell cannot resolve the other columns
+    rows, queries = both[:3000], both[3000:]
+    engine = DenseEngine(Rows(rows), find_metric("euclidean", None, None, rows), 1)
+    switch, _ = engine._worker(5, 100)
+    out = np.empty((100, 5)), np.empty((100, 5), np.int64)
+    for part in (queries[:100], queries[100:]):
+        switch(part, np.inf, *out)
+        assert_exact(out, all_distances(rows, part))
+    assert switch.fine.collector.measured[0] * 5 < switch.coarse.collector.measured[0]

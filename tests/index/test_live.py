@@ -1,0 +1,411 @@
+"""An `Index` under additions, removals and filters, against a brute force over a plain dict."""
+
+import gc
+import pickle
+import tempfile
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+from numpy.testing import assert_array_equal
+from oracle import all_distances
+from samples import METRICS, column, normal
+
+import nearkin
+from nearkin import Index
+from nearkin.engines import choice
+from nearkin.index import segments, sieve, snapshot
+
+SEEDS = st.integers(0, 2**32)
+NAMERS = {
+    "automatic": None,
+    "close": lambda n: 500 - n,
+    "scattered": lambda n: (n * 0x9E3779B97F4A7C15) % 2**64 - 2**63,
+    "huge": lambda n: n * 2**58,
+    "text": lambda n: "row" * (n % 3) + str(n),
+}
+
+
+class Machine(RuleBasedStateMachine):
+    """Small whole numbers make many ties, so any slip in the order of insertion shows."""
+
+    metric, columns, form = "euclidean", 3, staticmethod(np.asarray)
+
+    def table(self, random, count):
+        dtype = random.choice(["i1", "f4", "f8"])
+        return (random.integers(-2, 3, (count, self.columns)) / random.choice([1, 2])).astype(dtype)
+
+    def names(self, count):
+        self.made += count
+        return list(map(self.namer or int, range(self.made - count, self.made)))
+
+    def some(self, random, share):
+        return [name for name in self.rows if random.random() < share]
+
+    @initialize(seed=SEEDS, count=st.integers(1, 200), naming=st.sampled_from(sorted(NAMERS)))
+    def start(self, seed, count, naming):
+        self.namer, self.made, self.gone = NAMERS[naming], 0, []
+        rows, ids = self.table(np.random.default_rng(seed), count), self.names(count)
+        self.index = Index(self.form(rows), self.metric, ids=self.namer and ids)
+        self.rows = dict(zip(ids, rows, strict=True))
+
+    @rule(seed=SEEDS, counts=st.lists(st.sampled_from([0, 1, 1, 3, 20]), min_size=1, max_size=4))
+    def add(self, seed, counts):
+        random = np.random.default_rng(seed)
+        for count in counts:
+            rows, ids = self.table(random, count), self.names(count)
+            given = rows.copy()
+            assert self.index.add(self.form(given), self.namer and ids).tolist() == ids
+            given[:] = 9
+            self.rows.update(zip(ids, rows, strict=True))
+
+    @precondition(lambda self: self.gone)
+    @rule(seed=SEEDS)
+    def add_a_removed_id_again(self, seed):
+        name, (row,) = self.gone.pop(), self.table(np.random.default_rng(seed), 1)
+        self.index.add(row, name)
+        self.rows[name] = row
+
+    @rule(seed=SEEDS, share=st.sampled_from([0.02, 0.05, 0.1, 0.6, 1]))
+    def remove(self, seed, share):
+        ids = self.some(np.random.default_rng(seed), share)
+        self.index.remove(ids[::-1])
+        self.gone += [name for name in ids if self.rows.pop(name) is not None]
+
+    @precondition(lambda self: self.rows)
+    @rule(seed=SEEDS)
+    def refused_updates(self, seed):
+        old, fresh = list(self.rows)[seed % len(self.rows)], (self.namer or int)(10**6)
+        rows = np.zeros((2, self.columns))
+        with pytest.raises(ValueError, match=r"Row 1 .* already in the index"):
+            self.index.add(rows, [fresh, old])
+        with pytest.raises(ValueError, match="no row with id"):
+            self.index.remove([old, self.gone[-1] if self.gone else fresh])
+        rows[1, 0] = np.nan
+        with pytest.raises(ValueError, match="row 1, column 0 is NaN"):
+            self.index.add(rows)
+
+    @rule(how=st.sampled_from(["save", "pickle", "compact"]))
+    def carry_over(self, how):
+        if how == "save":
+            with tempfile.TemporaryDirectory() as folder:
+                self.index.save(Path(folder, "index"))
+                self.index = nearkin.load(Path(folder, "index"))
+        elif how == "pickle":
+            self.index = pickle.loads(pickle.dumps(self.index))
+        else:
+            self.index.compact()
+
+    def check(self, found, queries, filters, k=None, radius=np.inf):
+        assert len(found[0]) == len(found[1]) == len(queries)
+        for distances, ids, query, allowed in zip(*found, queries, filters, strict=True):
+            names = [name for name in self.rows if name in allowed]
+            rows = [self.rows[name] for name in names]
+            own = all_distances(rows, [query], self.metric)[0] if rows else np.empty(0)
+            best = np.argsort(own, kind="stable")[: (own <= radius).sum()][:k]
+            assert ids.tolist() == [names[at] for at in best]
+            assert_array_equal(distances, own[best])
+
+    @rule(seed=SEEDS, share=st.sampled_from([0, 0.05, 0.5, 0.9]), k=st.integers(1, 12))
+    def search_with_filters(self, seed, share, k):
+        random, k = np.random.default_rng(seed), min(k, len(self.rows))
+        queries = self.table(random, 3)
+        filters = [self.some(random, share)[::-1] * 2 + self.gone for _ in range(2)]
+        for allow, each in (
+            (filters[0], filters[:1] * 3),
+            ([filters[0], set(filters[1]), filters[0]], [*filters, filters[0]]),
+        ):
+            self.check(self.index.within(self.form(queries), 2, allow), queries, each, radius=2)
+            if k:
+                self.check(self.index.search(self.form(queries), k, allow), queries, each, k)
+
+    @precondition(lambda self: 2 < len(self.rows) < 80)
+    @rule(seed=SEEDS)
+    def search_own_rows(self, seed):
+        rows, allowed = list(self.rows.values()), set(self.some(np.random.default_rng(seed), 0.1))
+        others = [set(self.rows) - {name} for name in self.rows]
+        self.check(self.index.search(None, 2), rows, others, 2)
+        self.check(self.index.within(None, 1), rows, others, radius=1)
+        self.check(self.index.search(None, 2, allowed), rows, [own & allowed for own in others], 2)
+
+    @invariant()
+    def equals_a_brute_force(self):
+        assert self.index.ids.tolist() == list(self.rows)
+        assert len(self.index) == len(self.rows)
+        queries, k = self.table(np.random.default_rng(self.made), 2), min(7, len(self.rows))
+        if k:
+            self.check(self.index.search(queries, k), queries, [self.rows] * 2, k)
+
+
+@pytest.fixture
+def many_segments(monkeypatch):
+    """Small indexes get several segments, and keep their removed rows for longer."""
+    monkeypatch.setattr(snapshot, "TINY_ROWS", 0)
+    monkeypatch.setattr(snapshot, "SIZE_RATIO", 2)
+    monkeypatch.setattr(snapshot, "REMOVED_SHARE", 0.7)
+    monkeypatch.setattr(segments, "COPIED_CELLS", 100)
+    monkeypatch.setattr(choice, "PIECE_CELLS", 500)
+
+
+@pytest.fixture(params=["lengthen", "build", "measure"])
+def each_way(request, monkeypatch):
+    def quickest(self, *arguments):
+        is_possible = request.param != "measure" or self._segment.engine.can_measure
+        return request.param if is_possible else "build"
+
+    monkeypatch.setattr(sieve.Sieve, "_quickest", quickest)
+    monkeypatch.setattr(sieve, "SPARE", 0)
+
+
+def run_machine(**attributes):
+    examples = max(1, settings.default.max_examples // 4)
+    run_state_machine_as_test(
+        type("Machine", (Machine,), attributes),
+        settings=settings(max_examples=examples, stateful_step_count=25),
+    )
+
+
+def test_any_sequence_of_updates():
+    run_machine()
+
+
+@pytest.mark.usefixtures("many_segments", "each_way", "compiled")
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {},
+        {"columns": 20, "metric": "inner_product"},
+        {"columns": 9, "metric": "jaccard"},
+        {"metric": "manhattan", "form": scipy.sparse.csr_array},
+    ],
+    ids=["tree", "dense", "bits", "sparse"],
+)
+def test_any_sequence_of_updates_on_each_engine(attributes):
+    run_machine(**attributes)
+
+
+@pytest.mark.usefixtures("many_segments", "each_way", "either_path")
+@pytest.mark.parametrize(
+    ("metric", "parameters"),
+    [case for case in METRICS if not case[1] or case[0] in ("seuclidean", "mahalanobis")]
+    + [("seuclidean", {}), ("mahalanobis", {})],
+)
+def test_every_metric_equals_a_fresh_index(metric, parameters):
+    rows = np.tanh(normal(330, 2 if metric == "haversine" else 12))
+    rows[::7] = 0
+    if metric in ("hamming", "jaccard", "dice", "yule"):
+        rows = rows > 0
+    if metric == "nan_euclidean":
+        rows[rows > 0] = np.nan
+    index, kept = Index(rows[:250], metric, metric_params=parameters), np.arange(330) % 5 > 0
+    index.add(rows[250:320])
+    index.add(rows[320:])
+    index.remove(np.flatnonzero(~kept))
+    fresh = Index(rows[kept], metric, ids=np.flatnonzero(kept), metric_params=parameters)
+    for k in (5, len(fresh)):
+        assert_array_equal(index.search(rows[:2], k), fresh.search(rows[:2], k))
+    distances, ids = fresh.search(rows[:2], len(fresh))
+    expected = [part[ids % 2 == 0].reshape(2, -1)[:, :5] for part in (distances, ids)]
+    assert_array_equal(index.search(rows[:2], 5, range(0, 330, 2)), expected)
+
+
+@pytest.mark.parametrize("columns", [3, 40])
+def test_filters_and_removals_that_leave_only_far_rows(columns):
+    rows = normal(6000, columns)
+    order = np.argsort(all_distances(rows, rows[:1])[0])
+    index = Index(rows)
+    assert_array_equal(index.search(rows[0], 5, order[3000:])[1], [order[3000:3005]])
+    index.remove(order[:700])
+    assert_array_equal(index.search(rows[0], 5)[1], [order[700:705]])
+
+
+def test_a_filter_that_comes_again_gets_an_engine_that_no_other_filter_uses():
+    index, allow = Index(column(*range(4000))), np.array([10, 40, 3000])
+    for _ in range(300):
+        assert index.search([0], 2, allow)[1].tolist() == [[10, 40]]
+    assert index._now.whole.subsets.recall(allow).engine
+    allow[:2] = 20, 30  # as many ids, with the same sum
+    assert index.search([0], 2, allow)[1].tolist() == [[20, 30]]
+    index.remove(20)
+    assert index.search([0], 2, allow)[1].tolist() == [[30, 3000]]
+
+
+def test_ids_stay_and_are_never_handed_out_twice(tmp_path):
+    index = Index(column(0, 10, 20))
+    index.remove(0)
+    assert index.search([20], 1)[1] == 2
+    assert index.add([30]) == 3
+    index.remove([1, 2, 3])
+    index.save(tmp_path / "empty")
+    assert nearkin.load(tmp_path / "empty").add([[5], [6]]).tolist() == [4, 5]
+    assert "0 rows" in repr(index)
+
+
+def test_ids_of_different_types_meet_without_loss():
+    index = Index(column(0, 1), ids=np.array([2**64 - 1, 7], np.uint64))
+    index.add([2], 8)
+    assert index.ids.dtype == np.uint64
+    index.add([3], -1)
+    assert index.search([0], 4, pd.Series([-1, 7]))[1].tolist() == [[7, -1]]
+    assert index.ids.tolist() == [2**64 - 1, 7, 8, -1]
+    words = Index(normal(500, 1), ids=np.arange(500).astype("U3"))
+    words.add([99], np.array(["a longer id"]))
+    assert words.search([99], 1)[1] == "a longer id"
+    assert words.search([0], 1, ["123456"])[1].shape == (1, 0)
+
+
+def test_added_rows_keep_their_precision_and_widen_the_index_only_if_they_must():
+    index = Index(np.float32([[0], [1]]))
+    index.add([0.5])
+    assert index._rows().dtype == np.float32
+    index.add([0.1])
+    assert index.search([0], 2)[0].tolist() == [[0, 0.1]]
+
+
+def test_a_narrow_filter_gives_short_results():
+    index = Index(column(0, 10, 20))
+    assert_array_equal(index.search([[0], [20]], 3, allow={1, 99}), [[[10], [10]], [[1], [1]]])
+    assert index.search([0], 2, allow=[])[1].shape == (1, 0)
+    assert [own.tolist() for own in index.search([[0], [20]], 2, [[], range(3)])[1]] == [[], [2, 1]]
+    assert_array_equal(index.search([[0], [0]], 1, index.search([[9], [19]], 1)[1])[1], [[1], [2]])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda index: index.add([1, 2, 3]), r"rows has shape \(3,\).* 2 columns"),
+        (lambda index: index.add([[1, 2], [3, 4]], [5, 5]), "Rows 0 and 1 have the same id"),
+        (lambda index: index.add([[1, 2], [3, 4]], {5, 6}), "cannot be a set"),
+        (lambda index: index.add([1, 2], [5, 6]), "there are 1 rows"),
+        (lambda index: index.add([1, 2], "a"), "holds 'a', but this index's ids are integers"),
+        (lambda index: index.add(pd.DataFrame({"y": [1], "x": [2]})), "column 0 is 'y'"),
+        (lambda index: index.remove([1, 1]), "same id"),
+        (lambda index: index.remove([0, -1]), "no row with id -1"),
+        (lambda index: index.remove(0.0), "row 0 has 0.0"),
+        (lambda index: index.search([0, 0], 1, np.array([True, False])), r"index.ids\[mask\]"),
+        (lambda index: index.search([0, 0], 1, ["0"]), "allow holds '0'"),
+        (lambda index: index.search([0, 0], 1, [[0], [1]]), "2 collections .* 1 queries"),
+        (lambda index: index.search(np.eye(2), 1, [[0], None]), "for query 1 it has None"),
+        (lambda _: Index([[0]], ids=["a"]).add([1]), "new rows need `ids`"),
+        (lambda _: Index([[0]], "precomputed").remove(0), "does not go with"),
+        (lambda _: Index([[0, 0]], "haversine").add([48, 2]), "degrees"),
+        (lambda _: Index(np.eye(3), "correlation").add([1e150, -1e150, -1e150]), "too large"),
+    ],
+)
+def test_bad_updates_and_filters_are_named_and_change_nothing(call, message):
+    index = Index(pd.DataFrame({"x": [0, 1], "y": [0, 1]}))
+    with pytest.raises((ValueError, TypeError), match=message):
+        call(index)
+    assert index.add([2, 2]) == 2
+    assert index.search([0, 0], 3)[1].tolist() == [[0, 1, 2]]
+
+
+def test_an_interrupted_removal_changes_nothing(monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    index = Index(column(*range(100)))
+    with monkeypatch.context() as patch:
+        patch.setattr(snapshot, "surviving_rows", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            index.remove(range(50))
+    index.remove(1)
+    assert index.search([0], 2)[1].tolist() == [[0, 2]]
+
+
+def test_other_threads_see_whole_updates():
+    """Rows come and go in threes at one point, so a search there finds 0 or 3, never 1 or 2."""
+    index, is_over = Index(normal(3000, 3) + 100), threading.Event()
+
+    def update(point):
+        for _ in range(300):
+            index.remove(index.add(np.full((3, 3), point)))
+            index.remove(index.add(normal(40, 3) + 100))
+
+    def watch(point):
+        counts = set()
+        while not is_over.is_set():
+            counts.add(int((index.search(np.full((40, 3), point), 4)[0][0] == 0).sum()))
+        return counts
+
+    with ThreadPoolExecutor(4) as pool:
+        watchers = pool.map(watch, (0, 1))
+        try:
+            list(pool.map(update, (0, 1)))
+        finally:
+            is_over.set()
+        assert set().union(*watchers) <= {0, 3}
+    assert index.ids.tolist() == list(range(3000))
+
+
+def test_a_search_under_way_keeps_its_rows():
+    def distance(a, b):
+        while pending:
+            pending.pop()()
+        return abs(a - b).sum()
+
+    index = Index(column(*range(200)), distance)
+    index.remove(199)
+    pending = [lambda: index.remove([0, 1]), lambda: index.add([0])]
+    assert index.search([0], 2)[1].tolist() == [[0, 1]]
+    assert index.search([0], 2)[1].tolist() == [[200, 2]]
+
+
+def test_single_updates_copy_few_rows_and_memory_does_not_creep(monkeypatch):
+    def counted(views):
+        copied.append(sum(view.alive for view in views))
+        return segments.surviving_rows(views)
+
+    monkeypatch.setattr(snapshot, "surviving_rows", counted)
+    rows, copied, sizes = normal(4000, 3), [], []
+    index = Index(rows)
+    tracemalloc.start()
+    for step in range(4000):
+        index.add(rows[step])
+        index.remove(step)
+        if step % 1000 == 999:
+            assert sum(copied) < 300 * 1000
+            copied.clear()
+            gc.collect()
+            sizes.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert sizes[-1] < sizes[0] + rows.nbytes
+
+
+def test_searches_compact_the_index_once_that_pays():
+    index = Index(normal(5000, 3))
+    index.add(normal(200, 3))
+    first = index.search([0, 0, 0])
+    assert len(index._now.views) == 2
+    for _ in range(100):
+        assert_array_equal(index.search([0, 0, 0]), first)
+    assert index._now.whole
+
+
+def test_in():
+    index = Index([[0], [1]], ids=["a", "b"])
+    index.remove("a")
+    assert [name in index for name in ("a", "b", "c", 0)] == [False, True, False, False]
+
+
+def test_a_frames_row_is_checked_by_its_labels():
+    frame = pd.DataFrame({"a": [0.0, 9], "b": [9.0, 0]})
+    index = Index(frame)
+    assert index.search(frame.iloc[1], 1)[1] == 1
+    with pytest.raises(ValueError, match="column 0 is 'b'"):
+        index.add(frame.iloc[0][::-1])

@@ -15,12 +15,12 @@ from llvmlite import ir
 from numba import int16, uint8
 from numpy.typing import NDArray
 
+from nearkin.base.arrays import Floats, Ints
 from nearkin.base.results import Neighbours
 from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.batches import BatchedEngine, Worker
 from nearkin.engines.contract import Engine, Rows, places_of
-from nearkin.engines.distance import Floats, Ruler, make_ruler
-from nearkin.engines.ranking import Ints
+from nearkin.engines.distance import KernelMetric, make_kernel_metric
 from nearkin.engines.select import BURST, Collector, begin, finish, make_collector, offer, review
 from nearkin.jit.memory import Bundle, Span, aligned, locate
 from nearkin.jit.primitive import I32, Definition, call, pick, primitive, read_at
@@ -50,7 +50,7 @@ SHUFFLES = {"avx512bw": (64, "x86.avx512.pshuf.b.512"), "avx2": (32, "x86.avx2.p
 
 class _Exact:
     @staticmethod
-    def total(gauge: Any, ruler: Ruler, place: int, later: int, query: Any) -> float:
+    def total(scorer: Any, metric: KernelMetric, place: int, later: int, query: Any) -> float:
         """The collector never asks: every row is offered with its exact total."""
         return np.nan
 
@@ -98,7 +98,7 @@ class BitsEngine(BatchedEngine):
         table = np.bitwise_count(np.arange(16)[:, None] ^ np.arange(16)).astype(np.uint8)
         in_order = sizes[self._numbers[: self.count]].astype(np.int32)
         self._panels = Panels(_Exact, self.count, metric.form is None, nibbles, in_order, table)
-        self._ruler = make_ruler(metric, self._columns)
+        self._kernel_metric = make_kernel_metric(metric, self._columns)
 
     def values(self) -> NDArray[Any]:
         return self.take(np.arange(self.count))
@@ -131,7 +131,9 @@ class BitsEngine(BatchedEngine):
         )
 
     def _worker(self, k: int, queries: int) -> Worker:
-        collector = make_collector(self._ruler, self._panels, self._numbers, k, queries, queries)
+        collector = make_collector(
+            self._kernel_metric, self._panels, self._numbers, k, queries, queries
+        )
         scratch = aligned((PANEL + queries,), np.int16)
         like = np.empty((0, 0), np.uint8), 0.0, np.empty((0, 0)), np.empty((0, 0), np.int64)
         return _search.bind(self._panels, collector, scratch, then=like), collector.targets

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from nearkin.base import mapped
 from nearkin.base.checks import is_sparse, stored
 from nearkin.base.results import Neighbours
-from nearkin.engines import survey
+from nearkin.engines import profile
 from nearkin.engines.angular import AngularEngine
 from nearkin.engines.contested import ContestedEngine
 from nearkin.engines.contract import Engine, Rows
@@ -121,7 +121,7 @@ def _in_memory(
 
 def _compiled(rows: Rows, metric: Metric, n_jobs: int | None) -> Engine:
     choose = partial(_for_distinct_rows, metric=metric, n_jobs=n_jobs)
-    if survey.copies(rows) < MANY_COPIES:
+    if profile.copies(rows) < MANY_COPIES:
         return choose(rows)
     from nearkin.engines.distinct import DistinctEngine
 
@@ -141,14 +141,14 @@ def _for_distinct_rows(rows: Rows, metric: Metric, n_jobs: int | None) -> Engine
     has_screen = form.is_square or form.is_gap or form.is_product
     if not has_screen or (columns <= TREE_COLUMNS and not form.is_product):
         return tree(rows)
-    shape = survey.shape(rows, metric.stretch(columns))
+    shape = profile.shape(rows, metric.stretch(columns))
     screened = partial(_dense, metric=metric, n_jobs=n_jobs, closeness=shape.closeness)
     # Nanoseconds per query, here and below, by curves fitted to timings of both engines.
     dense = count * (0.25 + 0.0085 * columns) * (0.4 if shape.closeness < TIGHT else 1) + 2000
     if not form.is_product and _expected_of_tree(count, columns, shape, metric) < dense:
         engine = tree(rows)
-        # Heavy tails and clusters can fool the survey, so the tree has to prove itself.
-        probes = rows.wide(rows.sample(min(count, survey.PROBES)))
+        # Heavy tails and clusters can fool the profile, so the tree has to prove itself.
+        probes = rows.wide(rows.sample(min(count, profile.PROBES)))
         share = engine.values_scanned(probes, min(count, 10)) * 0.2 / dense
         if share < 1.3:
             is_close = share > 0.55 and rows.values.size <= CONTESTED_CELLS
@@ -168,7 +168,7 @@ def _dense(rows: Rows, metric: Metric, n_jobs: int | None, closeness: float) -> 
     return DenseEngine(rows, metric, n_jobs, max(1, cells))
 
 
-def _expected_of_tree(count: int, columns: int, shape: survey.Shape, metric: Metric) -> float:
+def _expected_of_tree(count: int, columns: int, shape: profile.Shape, metric: Metric) -> float:
     if columns > WIDE_COLUMNS and (shape.closeness > TIGHT or shape.dimension > 4.5):
         return np.inf
     # A box fits a Chebyshev ball best, and a Manhattan ball worst.

@@ -16,6 +16,7 @@ from numba import float64, types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
+from nearkin.base.arrays import Floats
 from nearkin.base.checks import STORED_TYPES
 from nearkin.engines.contract import Rows
 from nearkin.jit.memory import CACHE_LINE, Bundle, Span, aligned, locate, parts, prefetch
@@ -35,11 +36,9 @@ known, completed, cosine = inlined(forms.known), inlined(forms.completed), inlin
 # Rounding 1 / power can move a root by 750 units in its last place, and its total by 20 times that.
 BLURS = {Ending.ROOT: 2048, Ending.COSINE: 32}
 
-Floats = NDArray[np.float64]
-
 
 @dataclass
-class Ruler(Bundle):
+class KernelMetric(Bundle):
     """A metric as kernels see it, for rows of one width."""
 
     form: Form
@@ -57,10 +56,10 @@ class Ruler(Bundle):
     floor: float  # plus this much
 
 
-def make_ruler(metric: Metric, columns: int) -> Ruler:
-    """The ruler for `metric`."""
+def make_kernel_metric(metric: Metric, columns: int) -> KernelMetric:
+    """`metric` in the form that kernels take."""
     weights = np.ones(columns) if metric.weights is None else metric.weights
-    return Ruler(
+    return KernelMetric(
         form=metric.form or GAPS,
         power=metric.power,
         weights=weights,
@@ -182,27 +181,27 @@ def expect(stored: Stored, row: int, start: int, stop: int) -> None:
 
 
 @inlined
-def term(ruler: Ruler, values: Any, query: Any, weight: Any) -> Any:
+def term(metric: KernelMetric, values: Any, query: Any, weight: Any) -> Any:
     """One column's part of a total, for numbers or vectors."""
-    plain = ruler.form.term(convert(values, float64), query, ruler.power)
-    return plain * weight if ruler.form.weighted else plain
+    plain = metric.form.term(convert(values, float64), query, metric.power)
+    return plain * weight if metric.form.weighted else plain
 
 
 @inlined
-def plain_total(ruler: Ruler, row: Any, query: Floats) -> Any:
+def plain_total(metric: KernelMetric, row: Any, query: Floats) -> Any:
     """The terms joined left to right: exact below `LANES` columns. `row` may hold vectors."""
-    total = term(ruler, row[0], query[0], ruler.weights[0])
+    total = term(metric, row[0], query[0], metric.weights[0])
     for column in range(1, len(query)):
-        total = ruler.form.join(
-            total, term(ruler, row[column], query[column], ruler.weights[column])
+        total = metric.form.join(
+            total, term(metric, row[column], query[column], metric.weights[column])
         )
     return total
 
 
 @inlined
-def complete(ruler: Ruler, total: Any, row: Any, query: Floats) -> Any:
+def complete(metric: KernelMetric, total: Any, row: Any, query: Floats) -> Any:
     """Make up for the columns that were left out as NaN."""
-    if not ruler.form.skips_nan:
+    if not metric.form.skips_nan:
         return total
     shared = known(convert(row[0], float64), query[0])
     for column in range(1, len(query)):
@@ -211,26 +210,28 @@ def complete(ruler: Ruler, total: Any, row: Any, query: Floats) -> Any:
 
 
 @inlined
-def _terms(ruler: Ruler, row: Floats, query: Floats, at: int) -> Any:
-    return term(ruler, load(row, at, LANES), load(query, at, LANES), load(ruler.weights, at, LANES))
+def _terms(metric: KernelMetric, row: Floats, query: Floats, at: int) -> Any:
+    return term(
+        metric, load(row, at, LANES), load(query, at, LANES), load(metric.weights, at, LANES)
+    )
 
 
 @inlined
-def _run_total(ruler: Ruler, row: Floats, query: Floats, start: int, stop: int) -> Any:
-    join, sums, at = ruler.form.join, _terms(ruler, row, query, start), start + LANES
+def _run_total(metric: KernelMetric, row: Floats, query: Floats, start: int, stop: int) -> Any:
+    join, sums, at = metric.form.join, _terms(metric, row, query, start), start + LANES
     while at + LANES <= stop:
-        sums = join(sums, _terms(ruler, row, query, at))
+        sums = join(sums, _terms(metric, row, query, at))
         at += LANES
     total = join(join(sums[0], sums[1]), join(sums[2], sums[3]))
     total = join(total, join(join(sums[4], sums[5]), join(sums[6], sums[7])))
     for column in range(at, stop):
-        total = join(total, term(ruler, row[column], query[column], ruler.weights[column]))
+        total = join(total, term(metric, row[column], query[column], metric.weights[column]))
     return total
 
 
 @dataclass
-class Gauge(Bundle):
-    """One thread's means of measuring stored rows. See `select.Collector.gauge`."""
+class ExactScorer(Bundle):
+    """One thread's means of measuring stored rows. See `select.Collector.scorer`."""
 
     reader: Any
     stored: Stored
@@ -241,68 +242,70 @@ class Gauge(Bundle):
 
 class _Reader:
     @staticmethod
-    def total(gauge: Gauge, ruler: Ruler, place: int, later: int, query: Floats) -> Any:
+    def total(
+        scorer: ExactScorer, metric: KernelMetric, place: int, later: int, query: Floats
+    ) -> Any:
         """The total that a reported distance comes from."""
-        row, waiting, stored = gauge.row, gauge.waiting, gauge.stored
-        if len(gauge.sources):
-            place, later = gauge.sources[place], gauge.sources[later]
+        row, waiting, stored = scorer.row, scorer.waiting, scorer.stored
+        if len(scorer.sources):
+            place, later = scorer.sources[place], scorer.sources[later]
         read(stored, place, row)
         if len(query) < LANES:
-            return complete(ruler, plain_total(ruler, row, query), row, query)
+            return complete(metric, plain_total(metric, row, query), row, query)
         start = depth = 0
-        for run in range(len(ruler.runs)):
-            stop = ruler.runs[run][0]
+        for run in range(len(metric.runs)):
+            stop = metric.runs[run][0]
             expect(stored, later, start * stored.size, stop * stored.size)
-            total = _run_total(ruler, row, query, start, stop)
-            for _ in range(ruler.runs[run][1]):
+            total = _run_total(metric, row, query, start, stop)
+            for _ in range(metric.runs[run][1]):
                 depth -= 1
-                total = ruler.form.join(total, waiting[depth])
+                total = metric.form.join(total, waiting[depth])
             waiting[depth] = total
             start, depth = stop, depth + 1
-        return complete(ruler, waiting[0], row, query)
+        return complete(metric, waiting[0], row, query)
 
 
-def make_gauge(stored: Stored, sources: NDArray[np.int32], columns: int) -> Gauge:
+def make_scorer(stored: Stored, sources: NDArray[np.int32], columns: int) -> ExactScorer:
     row = aligned((columns + LANES,), np.float64)
-    return Gauge(_Reader, stored, sources, row, aligned((DEEPEST_SUM,), np.float64))
+    return ExactScorer(_Reader, stored, sources, row, aligned((DEEPEST_SUM,), np.float64))
 
 
 @inlined
-def report(ruler: Ruler, total: float) -> float:
+def report(metric: KernelMetric, total: float) -> float:
     """The distance for a total: `Metric.report`, compiled."""
-    if ruler.ending == SQUARE_ROOT:
+    if metric.ending == SQUARE_ROOT:
         return math.sqrt(total)
-    if ruler.ending == QUOTIENT:
-        return total / ruler.divisor + 0.0  # never -0.0
-    if ruler.ending == COSINE:
+    if metric.ending == QUOTIENT:
+        return total / metric.divisor + 0.0  # never -0.0
+    if metric.ending == COSINE:
         return float(cosine(total))
-    if ruler.ending == ROOT:
-        return math.pow(total, 1 / ruler.power)
+    if metric.ending == ROOT:
+        return math.pow(total, 1 / metric.power)
     return 2 * math.asin(lesser(math.sqrt(total) / 2, 1.0))
 
 
 @inlined
-def report_all(ruler: Ruler, totals: Floats, count: int, distances: Floats) -> None:
+def report_all(metric: KernelMetric, totals: Floats, count: int, distances: Floats) -> None:
     """`report` for the first `count` totals. Both spans have room for a whole last vector."""
-    if ruler.ending == SQUARE_ROOT:
+    if metric.ending == SQUARE_ROOT:
         for at in range(0, count, HALF):
             store(distances, at, roots(load(totals, at, HALF)))
     else:
         for at in range(count):
-            distances[at] = report(ruler, totals[at])
+            distances[at] = report(metric, totals[at])
 
 
 @separate
-def total_for(ruler: Ruler, distance: float) -> float:
-    """The largest total whose distance is at most `distance`, to within `Ruler.blur`."""
-    if distance >= ruler.ceiling:
+def total_for(metric: KernelMetric, distance: float) -> float:
+    """The largest total whose distance is at most `distance`, to within `KernelMetric.blur`."""
+    if distance >= metric.ceiling:
         return np.inf
-    if ruler.ending == SQUARE_ROOT:
+    if metric.ending == SQUARE_ROOT:
         return distance * distance
-    if ruler.ending == QUOTIENT:
-        return distance * ruler.divisor
-    if ruler.ending == COSINE:
+    if metric.ending == QUOTIENT:
+        return distance * metric.divisor
+    if metric.ending == COSINE:
         return 2 * distance
-    if ruler.ending == ROOT:
-        return math.pow(distance, ruler.power)
+    if metric.ending == ROOT:
+        return math.pow(distance, metric.power)
     return 4 * math.sin(distance / 2) * math.sin(distance / 2)

@@ -13,12 +13,11 @@ import numpy as np
 from numba import int64, uint64
 from numpy.typing import NDArray
 
+from nearkin.base.arrays import Floats, Ints
 from nearkin.base.results import ABSENT, BATCH_CELLS, Neighbours
 from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.batches import SEARCHER_ARGUMENTS
 from nearkin.engines.contract import Engine, Rows
-from nearkin.engines.distance import Floats
-from nearkin.engines.ranking import Ints
 from nearkin.jit.memory import view
 from nearkin.jit.routines import inlined
 from nearkin.jit.runtime import kernel

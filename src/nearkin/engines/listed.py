@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engines.distance import Floats, Gauge, Ruler, Stored, make_gauge, report
-from nearkin.engines.ranking import Ints
+from nearkin.base.arrays import Floats, Ints
+from nearkin.engines.distance import ExactScorer, KernelMetric, Stored, make_scorer, report
 from nearkin.engines.select import LOOKAHEAD
 from nearkin.jit.runtime import kernel
 from nearkin.jit.vector import lesser
 
 
 class Lister:
-    def __init__(self, ruler: Ruler, stored: Stored, places: Ints) -> None:
+    def __init__(self, metric: KernelMetric, stored: Stored, places: Ints) -> None:
         """`places` says where each row is stored. It is empty if they are in their own order."""
-        self._fixed = ruler, stored, places
+        self._fixed = metric, stored, places
         self._idle: list[Callable[..., None]] = []
 
     def __call__(self, query: NDArray[Any], numbers: NDArray[np.int64]) -> Floats:
@@ -25,9 +25,9 @@ class Lister:
         try:
             measure = self._idle.pop()
         except IndexError:
-            ruler, stored, places = self._fixed
-            gauge = make_gauge(stored, places, ruler.columns)
-            measure = _measure.bind(ruler, gauge, then=(wide, numbers, out))
+            metric, stored, places = self._fixed
+            scorer = make_scorer(stored, places, metric.columns)
+            measure = _measure.bind(metric, scorer, then=(wide, numbers, out))
         measure(wide, numbers, out)
         self._idle.append(measure)
         return out
@@ -35,8 +35,12 @@ class Lister:
 
 @kernel
 def _measure(
-    ruler: Ruler, gauge: Gauge, query: Floats, numbers: NDArray[np.int64], out: Floats
+    metric: KernelMetric,
+    scorer: ExactScorer,
+    query: Floats,
+    numbers: NDArray[np.int64],
+    out: Floats,
 ) -> None:
     for at in range(len(numbers)):
         later = numbers[lesser(at + LOOKAHEAD, len(numbers) - 1)]
-        out[at] = report(ruler, gauge.reader.total(gauge, ruler, numbers[at], later, query))
+        out[at] = report(metric, scorer.reader.total(scorer, metric, numbers[at], later, query))

@@ -6,7 +6,7 @@ import numpy as np
 from numba import float64, int16, int32
 from numpy.typing import NDArray
 
-from nearkin.engines.distance import Floats
+from nearkin.base.arrays import Floats, Ints
 from nearkin.jit.memory import section, view
 from nearkin.jit.routines import inlined, routine
 from nearkin.jit.vector import (
@@ -31,8 +31,6 @@ RUN = 256  # ranking is quadratic, so longer lists are merged from runs of this 
 SHORT = 3  # insertion alone is quicker up to here
 KEY_STEPS = 2**16 - 2
 RANKED = 32  # items ranked by one vector; `sort` needs this much room past its last item
-
-Ints = NDArray[np.int32]
 
 
 @routine

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.base.arrays import Floats, Ints
 from nearkin.base.results import ABSENT
-from nearkin.engines.distance import Floats, Ruler, report, report_all, total_for
-from nearkin.engines.ranking import PADDING, Ints, sort, threshold
+from nearkin.engines.distance import KernelMetric, report, report_all, total_for
+from nearkin.engines.ranking import PADDING, sort, threshold
 from nearkin.jit.memory import Bundle, aligned
 from nearkin.jit.routines import inlined, routine
 from nearkin.jit.vector import lesser
@@ -28,10 +29,10 @@ FARTHEST = 1e308  # beyond every total, yet short of the infinite distance to an
 class Collector(Bundle):
     """One thread's lists. Each query in progress has a slot."""
 
-    ruler: Ruler
-    # A bundle whose `reader.total(gauge, ruler, place, later, query)` is the exact total of the
+    metric: KernelMetric
+    # A bundle whose `reader.total(scorer, metric, place, later, query)` is the exact total of the
     # row at `place`. It may start to fetch the row at `later`.
-    gauge: Any
+    scorer: Any
     numbers: Ints  # the row number at each of the engine's places
     k: int
     targets: NDArray[np.int64]  # for each query of a call, its row in the output
@@ -54,15 +55,15 @@ def capacity(k: int, count: int, columns: int) -> int:
 
 
 def make_collector(
-    ruler: Ruler, gauge: Bundle, numbers: Ints, k: int, slots: int, queries: int
+    metric: KernelMetric, scorer: Bundle, numbers: Ints, k: int, slots: int, queries: int
 ) -> Collector:
     """A collector for calls of up to `queries` queries, `slots` of them in progress at once."""
-    length = capacity(k, len(numbers), ruler.columns)
+    length = capacity(k, len(numbers), metric.columns)
     lower, upper = aligned((2, slots, length), np.float64)
     counts, due, scanned, measured = np.zeros((4, slots + PADDING), np.int64)
     return Collector(
-        ruler=ruler,
-        gauge=gauge,
+        metric=metric,
+        scorer=scorer,
         numbers=numbers,
         k=k,
         targets=np.arange(queries),
@@ -86,17 +87,17 @@ def begin(collector: Collector, slot: int, radius: float) -> None:
     collector.due[slot] = collector.k
     collector.reach[slot] = FARTHEST
     if radius < np.inf:
-        narrow(collector, slot, total_for(collector.ruler, radius))
+        narrow(collector, slot, total_for(collector.metric, radius))
 
 
 @inlined
 def narrow(collector: Collector, slot: int, total: float) -> None:
     """Note that no row of the answer has a greater distance than this total's."""
     # Slightly larger totals can round to the same distance, and then win on their row number.
-    ruler = collector.ruler
-    if total < ruler.top:
+    metric = collector.metric
+    if total < metric.top:
         collector.reach[slot] = lesser(
-            collector.reach[slot], total + abs(total) * ruler.blur + ruler.floor
+            collector.reach[slot], total + abs(total) * metric.blur + metric.floor
         )
 
 
@@ -144,13 +145,15 @@ def _tighten(collector: Collector, slot: int, leeway: int) -> int:
 def _measure(collector: Collector, slot: int, query: Any, limit: float) -> None:
     """Compute the exact totals of the candidates whose upper bound is at most `limit`."""
     lower, upper, places = collector.lower[slot], collector.upper[slot], collector.places[slot]
-    gauge, chosen, count = collector.gauge, collector.scratch[0], 0
+    scorer, chosen, count = collector.scorer, collector.scratch[0], 0
     for at in range(collector.counts[slot]):
         chosen[count] = at
         count += (lower[at] != upper[at]) & (upper[at] <= limit)
     for item in range(count):
         at, later = chosen[item], places[chosen[lesser(item + LOOKAHEAD, count - 1)]]
-        lower[at] = upper[at] = gauge.reader.total(gauge, collector.ruler, places[at], later, query)
+        lower[at] = upper[at] = scorer.reader.total(
+            scorer, collector.metric, places[at], later, query
+        )
     collector.measured[0] += count
 
 
@@ -158,7 +161,7 @@ def _measure(collector: Collector, slot: int, query: Any, limit: float) -> None:
 def _rank(collector: Collector, slot: int) -> Ints:
     """The order of a list whose totals are all known. Leaves their distances and row numbers."""
     count, numbers = collector.counts[slot], collector.scratch[2]
-    report_all(collector.ruler, collector.upper[slot], count, collector.distances)
+    report_all(collector.metric, collector.upper[slot], count, collector.distances)
     for at in range(count):
         numbers[at] = collector.numbers[collector.places[slot][at]]
     return sort(collector.distances, numbers, count, collector.scratch[0], collector.scratch[1])
@@ -210,7 +213,7 @@ def finish(
         if (
             total == collector.lower[slot][0]
         ):  # the usual end for a tree, and a big share of its time
-            distances[0] = report(collector.ruler, total)
+            distances[0] = report(collector.metric, total)
             ids[0] = collector.numbers[collector.places[slot][0]]
             return
     _shorten(collector, slot, query, True)

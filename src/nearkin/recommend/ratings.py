@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engines.distance import Floats
+from nearkin.base.arrays import Floats
 from nearkin.engines.sparse.products import Product, Sparse, weighted_sums
 
 # Each bias, and each item's norm, is computed as if there were so many more ordinary ratings.

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.base.arrays import Floats
 from nearkin.base.results import Neighbours, merge
 from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.batches import FEW, KEPT_K, BatchedEngine, Shelves, Worker
@@ -24,7 +25,7 @@ from nearkin.engines.dense.grid import Grid
 from nearkin.engines.dense.planes import find_homes
 from nearkin.engines.dense.scanner import Layout, Scanner, Switch
 from nearkin.engines.dense.space import pad
-from nearkin.engines.distance import Floats, make_ruler
+from nearkin.engines.distance import make_kernel_metric
 from nearkin.engines.listed import Lister
 from nearkin.engines.select import capacity
 from nearkin.metrics.table import Metric
@@ -49,11 +50,11 @@ class DenseEngine(BatchedEngine):
         tile: Tile | None = None,
     ) -> None:
         self.count, columns = rows.values.shape
-        costs, ruler = Costs(columns), make_ruler(metric, columns)
+        costs, kernel_metric = Costs(columns), make_kernel_metric(metric, columns)
         super().__init__(self.count * costs.screening)
         self._rows, self._lone_seconds = rows.kept(n_jobs), self.count * costs.streaming
         self._idle_teams = Shelves()
-        self._tile = tile = (tile or best_tile()).for_form(ruler.form)
+        self._tile = tile = (tile or best_tile()).for_form(kernel_metric.form)
         threads = thread_count(n_jobs, self.count * costs.encoding)
         block = max(1, min(BLOCK_ROWS, BLOCK_BYTES // columns) // tile.rows) * tile.rows
         grouped = make_cells(self._rows, metric, cells, (tile.rows, block), threads)
@@ -62,8 +63,8 @@ class DenseEngine(BatchedEngine):
         starts = np.append(grouped.blocks[:, FIRST], len(grouped.numbers))
         kept = 0 if tile.is_transient else np.count_nonzero(starts[1:] * (columns + 15) <= room)
         codes = make_codes(tile, screen, grouped, columns, starts[kept])
-        self._layout = Layout(grouped, codes, int(kept), ruler, block, costs)
-        self._lister = Lister(ruler, grouped.stored, grouped.numbers[:0])
+        self._layout = Layout(grouped, codes, int(kept), kernel_metric, block, costs)
+        self._lister = Lister(kernel_metric, grouped.stored, grouped.numbers[:0])
         run(
             lambda part: encode_blocks(grouped, codes, make_coder(columns), part.start, part.stop),
             pieces(self._layout.kept, min(32, -(-self._layout.kept // (2 * threads)))),
@@ -105,7 +106,7 @@ class DenseEngine(BatchedEngine):
         return search, scanner.collector.targets
 
     def _batch_size(self, k: int, threads: int) -> int:
-        columns = self._layout.ruler.columns
+        columns = self._layout.metric.columns
         fitting = (
             BATCH_BYTES // max(4, threads) // (20 * (capacity(k, self.count, columns) + columns))
         )

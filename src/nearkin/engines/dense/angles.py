@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numba import float32, float64, int8, int32
 
+from nearkin.base.arrays import Floats, Ints
 from nearkin.engines.dense.cells import OUTER, TYPICAL, UNIT, WORST
 from nearkin.engines.dense.codes import TO_NEAREST, UNDERFLOW, Coder, Codes
 from nearkin.engines.dense.cpu import Tile
 from nearkin.engines.dense.space import NEGLIGIBLE, STRIDE
 from nearkin.engines.dense.tile import GAIN, LIMIT, LOSS, ROUNDING, SIZE, SPREAD, STRETCH, WEIGHT
-from nearkin.engines.distance import Floats, Ruler
-from nearkin.engines.ranking import Ints
+from nearkin.engines.distance import KernelMetric
 from nearkin.jit.memory import view
 from nearkin.jit.routines import inlined
 from nearkin.jit.vector import (
@@ -98,49 +98,49 @@ class Angles:
 
     @staticmethod
     def aim(
-        codes: Codes, ruler: Ruler, block: Floats, query: Floats, reach: float, out: Any
+        codes: Codes, metric: KernelMetric, block: Floats, query: Floats, reach: float, out: Any
     ) -> None:
         per_unit, angle = 1 / block[UNIT], query[LOSS]
-        if ruler.form.is_product:  # in units of the query's norm, doubled like the other case
+        if metric.form.is_product:  # in units of the query's norm, doubled like the other case
             norm = sideways = 1.0
             limit = 2 * (reach + _product_floor(block, query)) * per_unit / query[SIZE]
         else:
             norm = query[SIZE] * per_unit
-            reach = (reach * (1 + ruler.slack) + UNDERFLOW) * per_unit * per_unit
+            reach = (reach * (1 + metric.slack) + UNDERFLOW) * per_unit * per_unit
             sideways = lesser(norm, math.sqrt(reach))
-            limit = reach - norm * norm * (1 - ruler.slack)
+            limit = reach - norm * norm * (1 - metric.slack)
         by_row = sideways + norm * block[WORST]
         by_query = angle * (sideways + norm * angle) + norm * codes.error
         out[GAIN] = 2 * norm * query[WEIGHT]
         out[SPREAD] = 2 * (by_row + by_query / block[TYPICAL]) * (1 + ROUNDING)
         out[LIMIT] = limit + abs(limit) * ROUNDING + UNDERFLOW32
-        if norm > FARTHEST_QUERY or (ruler.form.is_product and query[SIZE] == 0):
+        if norm > FARTHEST_QUERY or (metric.form.is_product and query[SIZE] == 0):
             out[GAIN], out[SPREAD], out[LIMIT] = 0, 0, np.inf
 
     @staticmethod
-    def ceiling(ruler: Ruler, block: Floats, query: Floats, bounds: Any) -> Any:
+    def ceiling(metric: KernelMetric, block: Floats, query: Floats, bounds: Any) -> Any:
         """Upper bounds on totals, from the tile's bounds for an endless reach and −spread."""
         unit, norm, bounds = block[UNIT], query[SIZE], convert(bounds, float64)
         margin = (abs(bounds) + 2) * (2 * ROUNDING)  # no size is above 1
-        if ruler.form.is_product:
+        if metric.form.is_product:
             return (bounds + margin) * (0.5 * unit * norm) + _product_floor(block, query)
-        return (bounds + margin) * (unit * unit) + (norm * norm * (1 + ruler.slack) + UNDERFLOW)
+        return (bounds + margin) * (unit * unit) + (norm * norm * (1 + metric.slack) + UNDERFLOW)
 
     @staticmethod
     def bounds(
-        codes: Codes, ruler: Ruler, block: Floats, query: Floats, row: Any, dot: Any
+        codes: Codes, metric: KernelMetric, block: Floats, query: Floats, row: Any, dot: Any
     ) -> tuple[float, float]:
         norm, angle = row[SIZE] * block[UNIT], row[LOSS] + query[LOSS]
         cosine = float64(dot) * row[WEIGHT] * query[WEIGHT]
         sine = math.sqrt(float32(greater(1 - cosine * cosine, 0.0) + 3 * codes.error))
         both = norm * query[SIZE]
         error = both * (angle * (sine + 0.5 * angle) + codes.error)
-        if ruler.form.is_product:
+        if metric.form.is_product:
             estimate, error = -both * cosine, error + _product_floor(block, query)
         else:
             estimate = norm * norm + query[SIZE] * query[SIZE] - 2 * both * cosine
             floor = UNDERFLOW32 * block[UNIT] * block[UNIT] + UNDERFLOW
-            floor += (ruler.slack + UNDERFLOW32) * query[SIZE] * query[SIZE]
+            floor += (metric.slack + UNDERFLOW32) * query[SIZE] * query[SIZE]
             error = 2 * error + ROUNDING * norm * norm + floor
         return estimate - error, estimate + error
 

@@ -14,12 +14,12 @@ import numpy as np
 from numba import float64
 from numpy.typing import NDArray
 
+from nearkin.base.arrays import Floats, Ints
 from nearkin.base.threads import pieces, run
 from nearkin.engines.contract import Rows
 from nearkin.engines.dense.planes import Planes, bisect, find_centre, home
-from nearkin.engines.dense.space import Space, make_space, offset_from, pad, padded
-from nearkin.engines.distance import Floats, Stored, read, store_rows
-from nearkin.engines.ranking import Ints
+from nearkin.engines.dense.space import NormedSpace, make_space, offset_from, pad, padded
+from nearkin.engines.distance import Stored, read, store_rows
 from nearkin.jit.memory import Bundle, view
 from nearkin.jit.runtime import kernel
 from nearkin.metrics.table import Metric
@@ -41,7 +41,7 @@ INNER, OUTER, UNIT, STEP, TYPICAL, WORST = range(6)
 @dataclass
 class Cells(Bundle):
     stored: Stored
-    space: Space
+    space: NormedSpace
     planes: Planes
     centres: Floats
     steps: Floats
@@ -77,7 +77,7 @@ def make_cells(
     return Cells(stored, space, planes, centres, steps, *_blocks(keys, steps, *sizes))
 
 
-def _step(space: Space, offsets: Floats) -> float:
+def _step(space: NormedSpace, offsets: Floats) -> float:
     sizes = abs(offsets).max(axis=1) if space.form.is_max else abs(offsets).ravel()
     rank = int(len(sizes) * (UNCLIPPED_ROWS if space.form.is_max else UNCLIPPED_VALUES))
     return max(float(np.partition(sizes, rank)[rank] or sizes.max() or 1) / 127, 1e-140)
@@ -108,7 +108,7 @@ def _blocks(keys: NDArray[np.int64], steps: Floats, panel: int, block: int) -> t
 @kernel
 def _sort_keys(
     stored: Stored,
-    space: Space,
+    space: NormedSpace,
     planes: Planes,
     centres: Floats,
     scratch: Floats,

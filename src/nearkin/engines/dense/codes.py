@@ -4,9 +4,9 @@ A *screen* is a class of static functions; `angles` and `grid` hold the two that
 
     encode(codes, coder, step, norm, is_query)   rounds `coder.offset` into `coder.words` and
                                                  leaves three `coder.facts` about it
-    aim(codes, ruler, block, query, reach, out)  puts a query's reach into the tile's test
-    bounds(codes, ruler, block, query, row, dot) a lower and an upper bound on one total
-    ceiling(ruler, block, query, bounds)         upper bounds on totals, from a skim
+    aim(codes, metric, block, query, reach, out)  puts a query's reach into the tile's test
+    bounds(codes, metric, block, query, row, dot) a lower and an upper bound on one total
+    ceiling(metric, block, query, bounds)         upper bounds on totals, from a skim
 """
 
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.base.arrays import Floats, Ints
 from nearkin.engines.dense.cells import CELL, FIRST, LAST, TYPICAL, UNIT, WORST, Cells
 from nearkin.engines.dense.cpu import Tile
 from nearkin.engines.dense.space import offset_from, padded
 from nearkin.engines.dense.tile import LOSS, SIZE
-from nearkin.engines.distance import Floats, expect, read
-from nearkin.engines.ranking import Ints
+from nearkin.engines.distance import expect, read
 from nearkin.engines.select import LOOKAHEAD
 from nearkin.jit.memory import Bundle, aligned
 from nearkin.jit.routines import routine

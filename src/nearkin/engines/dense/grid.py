@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numba import float32, float64, int8, int32
 
+from nearkin.base.arrays import Floats
 from nearkin.engines.dense.cells import STEP
 from nearkin.engines.dense.codes import Coder, Codes
 from nearkin.engines.dense.space import NEGLIGIBLE, STRIDE
 from nearkin.engines.dense.tile import EXCESS, LIMIT, LOSS, ROUNDING, SIZE, SPREAD
-from nearkin.engines.distance import LANES, Floats, Ruler
+from nearkin.engines.distance import LANES, KernelMetric
 from nearkin.jit.memory import view
 from nearkin.jit.routines import inlined
 from nearkin.jit.vector import convert, full, greater, greatest, lesser, load, store, total
@@ -59,19 +60,19 @@ class Grid:
 
     @staticmethod
     def aim(
-        codes: Codes, ruler: Ruler, block: Floats, query: Floats, reach: float, out: Any
+        codes: Codes, metric: KernelMetric, block: Floats, query: Floats, reach: float, out: Any
     ) -> None:
         reach = (reach + NEGLIGIBLE) * (1 + codes.error) / block[STEP]
         out[SPREAD], out[LIMIT] = query[EXCESS], reach + query[LOSS] + query[SIZE]
 
     @staticmethod
-    def ceiling(ruler: Ruler, block: Floats, query: Floats, bounds: Any) -> Any:
+    def ceiling(metric: KernelMetric, block: Floats, query: Floats, bounds: Any) -> Any:
         """The tile's bounds say nothing about how far clipped rows can be."""
         return full(np.inf, LANES)
 
     @staticmethod
     def bounds(
-        codes: Codes, ruler: Ruler, block: Floats, query: Floats, row: Any, dot: Any
+        codes: Codes, metric: KernelMetric, block: Floats, query: Floats, row: Any, dot: Any
     ) -> tuple[float, float]:
         inside = float64(dot) * (1 + codes.tile.sums_larger) - row[SIZE] - query[SIZE]
         apart, loss = abs(row[EXCESS] - query[EXCESS]), row[LOSS] + query[LOSS]

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engines.dense.space import Space, dot, offset_from
-from nearkin.engines.distance import LANES, Floats
-from nearkin.engines.ranking import Ints
+from nearkin.base.arrays import Floats, Ints
+from nearkin.engines.dense.space import NormedSpace, dot, offset_from
+from nearkin.engines.distance import LANES
 from nearkin.jit.memory import Bundle
 from nearkin.jit.routines import inlined, routine
 from nearkin.jit.runtime import kernel
@@ -27,7 +27,9 @@ class Planes(Bundle):
     children: Ints
 
 
-def bisect(space: Space, sample: Floats, wanted: int) -> tuple[Planes, list[NDArray[np.int64]]]:
+def bisect(
+    space: NormedSpace, sample: Floats, wanted: int
+) -> tuple[Planes, list[NDArray[np.int64]]]:
     """Planes that cut a padded sample into about `wanted` cells, and each cell's members."""
     # Outliers get split off one at a time, so the depth needs a limit.
     largest, deepest = 1.4 * len(sample) / wanted, 2 * wanted.bit_length() + 2
@@ -64,7 +66,7 @@ def _blend(mean: Floats, row: Floats, share: float) -> None:
 
 
 @kernel
-def _split(space: Space, sample: Floats, members: Any, poles: Floats, normal: Floats) -> Any:
+def _split(space: NormedSpace, sample: Floats, members: Any, poles: Floats, normal: Floats) -> Any:
     """Part `members` in two. Returns the first part's size, and the plane's height."""
     farthest, seed = -1.0, sample[members[len(members) // 2]]
     for at in range(lesser(len(members), 8)):  # the farthest of a few is seldom an outlier
@@ -91,7 +93,7 @@ def _split(space: Space, sample: Floats, members: Any, poles: Floats, normal: Fl
 
 @kernel
 def find_centre(
-    space: Space, sample: Floats, members: Any, norms: Floats, scratch: Floats, centre: Floats
+    space: NormedSpace, sample: Floats, members: Any, norms: Floats, scratch: Floats, centre: Floats
 ) -> None:
     """The mean of `members`, less those so far out that they would drag it along.
 

@@ -12,14 +12,15 @@ import numpy as np
 from numba import float32
 from numpy.typing import NDArray
 
+from nearkin.base.arrays import Floats, Ints
 from nearkin.engines.dense.cells import CELL, FIRST, INNER, LAST, OUTER, Cells
 from nearkin.engines.dense.codes import UNDERFLOW, Coder, Codes, encode_block, make_coder
 from nearkin.engines.dense.cpu import Tile
 from nearkin.engines.dense.planes import home
 from nearkin.engines.dense.space import NEGLIGIBLE, offset_from, padded
 from nearkin.engines.dense.tile import CODES, GAIN, SPREAD, STRETCH, skim, sweep
-from nearkin.engines.distance import LANES, Floats, Ruler
-from nearkin.engines.ranking import Ints, threshold
+from nearkin.engines.distance import LANES, KernelMetric
+from nearkin.engines.ranking import threshold
 from nearkin.engines.select import FARTHEST, Collector, begin, finish, narrow, offer, review, spare
 from nearkin.jit.memory import Bundle, aligned, section, view
 from nearkin.jit.routines import inlined, routine, separate
@@ -133,7 +134,7 @@ def _approach(
             cells.space, cells.centres[cell], probes.queries[slot], coder.offset
         )
     if (
-        _least_total(collector.ruler, codes.blocks[block], probes.norms[slot])
+        _least_total(collector.metric, codes.blocks[block], probes.norms[slot])
         > collector.reach[slot]
     ):
         return False
@@ -153,19 +154,19 @@ def _approach(
 
 
 @inlined
-def _least_total(ruler: Ruler, shell: Floats, norm: float) -> Any:
+def _least_total(metric: KernelMetric, shell: Floats, norm: float) -> Any:
     """A lower bound on the total between a query of this norm and any row of a shell."""
-    if ruler.form.is_product:
-        return -(norm + NEGLIGIBLE) * (shell[OUTER] + NEGLIGIBLE) * (1 + ruler.slack) - UNDERFLOW
-    gap = greater(shell[INNER] - norm, norm - shell[OUTER]) - ruler.slack * (norm + shell[OUTER])
+    if metric.form.is_product:
+        return -(norm + NEGLIGIBLE) * (shell[OUTER] + NEGLIGIBLE) * (1 + metric.slack) - UNDERFLOW
+    gap = greater(shell[INNER] - norm, norm - shell[OUTER]) - metric.slack * (norm + shell[OUTER])
     gap = greater(gap, 0.0)
-    return (gap * gap if ruler.form.is_square else gap) * (1 - ruler.slack) - UNDERFLOW
+    return (gap * gap if metric.form.is_square else gap) * (1 - metric.slack) - UNDERFLOW
 
 
 @routine
 def _aim(codes: Codes, probes: Probes, collector: Collector, block: int, slot: int) -> None:
     reach, out = collector.reach[slot], view(probes.words[slot], float32)
-    codes.screen.aim(codes, collector.ruler, codes.blocks[block], probes.facts[slot], reach, out)
+    codes.screen.aim(codes, collector.metric, codes.blocks[block], probes.facts[slot], reach, out)
 
 
 @inlined
@@ -197,7 +198,9 @@ def _skim(
         slots = section(probes.slots, done, active)
         for query in range(tile.queries):
             aim = view(probes.words[slots[query]], float32)
-            codes.screen.aim(codes, collector.ruler, shell, probes.facts[slots[query]], np.inf, aim)
+            codes.screen.aim(
+                codes, collector.metric, shell, probes.facts[slots[query]], np.inf, aim
+            )
             aim[SPREAD] = -aim[SPREAD] if aim[GAIN] else np.nan  # no gain: the tile cannot tell
             for group in range(0, groups, LANES):
                 store(probes.minima[query], group, full(np.inf, LANES))
@@ -206,7 +209,7 @@ def _skim(
             own, upper = probes.facts[slots[query]], collector.upper[slots[query]]
             for group in range(0, groups, LANES):
                 found = load(probes.minima[query], group, LANES)
-                found = codes.screen.ceiling(collector.ruler, shell, own, found)
+                found = codes.screen.ceiling(collector.metric, shell, own, found)
                 store(upper, group, lesser(load(upper, group, LANES), found))
             kth = threshold(upper, groups, collector.k, spare(collector.k))[0]
             narrow(collector, slots[query], kth)
@@ -282,7 +285,7 @@ def _offer_kept(
     while kept:
         lane = lowest_bit(kept)
         row, dot = (rows[0][lane], rows[1][lane], rows[2][lane]), probes.dots[query][lane]
-        lower, upper = codes.screen.bounds(codes, collector.ruler, shell, own, row, dot)
+        lower, upper = codes.screen.bounds(codes, collector.metric, shell, own, row, dot)
         offer(collector, slot, count, place + lane, lower, upper)
         count += lower <= collector.reach[slot]
         kept &= kept - 1

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.base.arrays import Floats
 from nearkin.base.threads import checkpoint, pieces
 from nearkin.engines.batches import FEW, SEARCHER_ARGUMENTS
 from nearkin.engines.dense.cells import CELL, Cells
@@ -15,7 +16,7 @@ from nearkin.engines.dense.codes import Codes, make_codes
 from nearkin.engines.dense.costs import Costs
 from nearkin.engines.dense.cpu import Tile
 from nearkin.engines.dense.scan import AWAY, HOME, make_probes, search
-from nearkin.engines.distance import Floats, Ruler, make_gauge
+from nearkin.engines.distance import KernelMetric, make_scorer
 from nearkin.engines.select import make_collector
 
 CALL_CELLS = 2**29  # rows × columns × queries between two looks for Ctrl-C
@@ -29,7 +30,7 @@ class Layout:
     cells: Cells
     codes: Codes
     kept: int  # the number of blocks that `codes` holds; later ones are transient
-    ruler: Ruler
+    metric: KernelMetric
     block: int  # the most rows in one
     costs: Costs
 
@@ -40,12 +41,12 @@ class Scanner:
     def __init__(
         self, layout: Layout, tile: Tile, k: int, slots: int, blocks: slice = slice(None)
     ) -> None:
-        cells, columns = layout.cells, layout.ruler.columns
+        cells, columns = layout.cells, layout.metric.columns
         every = np.arange(len(cells.blocks), dtype=np.int32)
         skims, skimmed = _skims(layout, k) if slots > FEW and not tile.is_float else (every[:0], 0)
         steps = np.concatenate([skims, *(every[blocks] + n * len(every) for n in (HOME, AWAY))])
-        gauge = make_gauge(cells.stored, cells.numbers, columns)
-        self.collector = make_collector(layout.ruler, gauge, cells.numbers, k, slots, slots)
+        scorer = make_scorer(cells.stored, cells.numbers, columns)
+        self.collector = make_collector(layout.metric, scorer, cells.numbers, k, slots, slots)
         self.probes = make_probes(tile, columns, slots, k, skimmed)
         size = CALL_CELLS // (slots * layout.block * (columns + 64))
         is_kept = steps % len(every) < (0 if tile.is_transient else layout.kept)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engines.distance import Floats
+from nearkin.base.arrays import Floats
 from nearkin.jit.memory import Bundle
 from nearkin.jit.routines import routine
 from nearkin.jit.vector import full, greatest, load, multiply_add, store, total
@@ -19,15 +19,15 @@ NEGLIGIBLE = 1e-140  # a smaller Euclidean norm is taken as zero, since its squa
 
 
 @dataclass
-class Space(Bundle):
+class NormedSpace(Bundle):
     form: Form
     stretch: Floats  # padded column scales, which stand in for the metric's weights
 
 
-def make_space(metric: Metric, columns: int) -> Space:
+def make_space(metric: Metric, columns: int) -> NormedSpace:
     form = metric.form if metric.form and metric.form.is_gap else SQUARES
     weighted = metric.weights is not None
-    return Space(Form(form.term, form.join, weighted), pad(metric.stretch(columns)[None])[0])
+    return NormedSpace(Form(form.term, form.join, weighted), pad(metric.stretch(columns)[None])[0])
 
 
 def padded(columns: int) -> int:
@@ -42,7 +42,7 @@ def pad(rows: NDArray[Any]) -> Floats:
 
 
 @routine
-def offset_from(space: Space, centre: Floats, row: Floats, out: Floats) -> Any:
+def offset_from(space: NormedSpace, centre: Floats, row: Floats, out: Floats) -> Any:
     """Write `row - centre`, stretched, to `out`. Returns its norm."""
     form, sizes = space.form, full(0.0, STRIDE)
     for at in range(0, len(centre), STRIDE):

@@ -10,7 +10,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from nearkin.engines.batches import BatchedEngine, Worker
-from nearkin.engines.distance import make_ruler
+from nearkin.engines.distance import make_kernel_metric
 from nearkin.engines.select import make_collector
 from nearkin.engines.sparse.scan import LEVEL_BITS, Kind, Postings, Queries, make_scratch, search
 from nearkin.metrics.forms import GAPS
@@ -29,7 +29,7 @@ class SparseEngine(BatchedEngine):
         self.count, self._matrix = matrix.shape[0], matrix
         form = metric.form or GAPS
         self._kind = Kind(form, is_cosine=metric.unit, is_jaccard=metric.form is None)
-        self._ruler = make_ruler(metric, 1)
+        self._kernel_metric = make_kernel_metric(metric, 1)
         # Columns that no row uses are numbered out, where they would outweigh the values.
         is_roomy = matrix.shape[1] > matrix.nnz
         self._used = np.unique(matrix.indices) if is_roomy else None
@@ -106,7 +106,7 @@ class SparseEngine(BatchedEngine):
 
     def _worker(self, k: int, queries: int) -> Worker:
         scratch = make_scratch(self._postings)
-        collector = make_collector(self._ruler, scratch, self._numbers, k, 1, queries)
+        collector = make_collector(self._kernel_metric, scratch, self._numbers, k, 1, queries)
 
         def answer(batch: Queries, radius: float, *out: Any) -> None:
             notes = np.empty((int(np.diff(batch.starts).max(initial=0)) + 2, 6))

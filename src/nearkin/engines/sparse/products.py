@@ -13,9 +13,9 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
+from nearkin.base.arrays import Floats, Ints
 from nearkin.base.threads import run, thread_count
-from nearkin.engines.distance import Floats
-from nearkin.engines.ranking import RANKED, Ints, sort, threshold
+from nearkin.engines.ranking import RANKED, sort, threshold
 from nearkin.engines.select import spare
 from nearkin.jit.interpreted import patient_kernel, stands_in_for
 from nearkin.jit.memory import Bundle, prefetch

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.engines.distance import Floats, Ruler
-from nearkin.engines.ranking import PADDING, Ints, threshold
+from nearkin.base.arrays import Floats, Ints
+from nearkin.engines.distance import KernelMetric
+from nearkin.engines.ranking import PADDING, threshold
 from nearkin.engines.select import Collector, begin, finish, narrow, offer, review, spare
 from nearkin.jit.memory import Bundle, prefetch
 from nearkin.jit.routines import inlined, routine
@@ -72,10 +73,10 @@ class Queries(Bundle):
 
 class _Reader:
     @staticmethod
-    def total(scratch: Any, ruler: Ruler, row: int, later: int, query: Any) -> Any:
+    def total(scratch: Any, metric: KernelMetric, row: int, later: int, query: Any) -> Any:
         """The exact total: the row's columns in order, then the query's other ones."""
         (notes, length, size), index = query, scratch.postings
-        kind, term = index.kind, ruler.form.term
+        kind, term = index.kind, metric.form.term
         if index.starts[later] < index.starts[later + 1]:
             prefetch(index.columns, index.starts[later])
             prefetch(index.values, index.starts[later])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from nearkin.engines.batches import SEARCHER_ARGUMENTS, BatchedEngine, Searcher, Worker
 from nearkin.engines.contract import Rows, places_of
-from nearkin.engines.distance import Stored, make_gauge, make_ruler
+from nearkin.engines.distance import Stored, make_kernel_metric, make_scorer
 from nearkin.engines.listed import Lister
 from nearkin.engines.ranking import PADDING
 from nearkin.engines.select import Collector, make_collector
@@ -34,7 +34,7 @@ class TreeEngine(BatchedEngine):
         self.count, columns = rows.values.shape
         super().__init__(1e-7 * min(1.6 ** min(columns, 16), self.count / 100 + 1))
         self._tree = grow_tree(rows, metric.stretch(columns), n_jobs)
-        self._ruler = make_ruler(metric, columns)
+        self._kernel_metric = make_kernel_metric(metric, columns)
         self._stored = Stored(self._tree.leaves, 0, 0, np.empty(0))
         # The leaves hold the only copy, unless they were scaled.
         self._unscaled = None if rows.factors is None else rows.kept(n_jobs).values
@@ -60,7 +60,7 @@ class TreeEngine(BatchedEngine):
 
     @cached_property
     def _lister(self) -> Lister:
-        return Lister(self._ruler, self._stored, self._places)
+        return Lister(self._kernel_metric, self._stored, self._places)
 
     @cached_property
     def _places(self) -> NDArray[np.int32]:
@@ -79,15 +79,15 @@ class TreeEngine(BatchedEngine):
 
     def _searcher(self, k: int, queries: int) -> tuple[Searcher, Collector]:
         tree = self._tree
-        gauge = make_gauge(self._stored, tree.numbers[:0], self._ruler.columns)
-        collector = make_collector(self._ruler, gauge, tree.numbers, k, 1, queries)
+        scorer = make_scorer(self._stored, tree.numbers[:0], self._kernel_metric.columns)
+        collector = make_collector(self._kernel_metric, scorer, tree.numbers, k, 1, queries)
         scratch = aligned((LEAF + PADDING + len(tree.levels) * FANOUT + TOGETHER,), np.float64)
         return search.bind(tree, collector, scratch, then=SEARCHER_ARGUMENTS), collector
 
     def _batch_size(self, k: int, threads: int) -> int:
         # Where boxes may rule out nothing, a batch that reads every row must not delay Ctrl-C.
-        form = self._ruler.form
-        prunes = self._ruler.columns <= 6 and (form.is_square or form.is_gap)
+        form = self._kernel_metric.form
+        prunes = self._kernel_metric.columns <= 6 and (form.is_square or form.is_gap)
         worst = 0 if prunes else self._tree.leaves.size * (2e-9 if form.is_power else 3e-10)
         return max(1, int(BATCH_SECONDS / (max(self._seconds, worst / 100) + k * 3e-8)))
 

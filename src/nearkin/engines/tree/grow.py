@@ -12,10 +12,11 @@ import numpy as np
 from numba import float64
 from numpy.typing import NDArray
 
+from nearkin.base.arrays import Ints
 from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.contract import Rows
 from nearkin.engines.distance import LANES
-from nearkin.engines.ranking import PADDING, Ints, threshold
+from nearkin.engines.ranking import PADDING, threshold
 from nearkin.jit.memory import Bundle, aligned, section
 from nearkin.jit.routines import inlined, routine
 from nearkin.jit.runtime import kernel

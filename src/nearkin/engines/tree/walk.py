@@ -6,7 +6,8 @@ import numpy as np
 from numba import float64, int64
 from numpy.typing import NDArray
 
-from nearkin.engines.distance import LANES, Floats, Ruler, complete, plain_total, term
+from nearkin.base.arrays import Floats
+from nearkin.engines.distance import LANES, KernelMetric, complete, plain_total, term
 from nearkin.engines.ranking import PADDING, threshold
 from nearkin.engines.select import FARTHEST, Collector, begin, finish, narrow, offer, review, spare
 from nearkin.engines.tree.grow import FANOUT, LEAF, Tree
@@ -65,14 +66,14 @@ def _walk(
 
     `gaps` holds, for each level below the highest so far, the totals to the boxes still waiting.
     """
-    ruler, (slack, floor) = collector.ruler, _margins(collector.ruler)
+    metric, (slack, floor) = collector.metric, _margins(collector.metric)
     level, highest, node, child = 0, 0, home // FANOUT, home % FANOUT
     base = 0.0  # what the constant columns add to every total
     for at in range(len(tree.constant)):
         column = tree.constant[at]
-        part = term(ruler, tree.leaves[0][column][0], query[column], ruler.weights[column])
-        base = ruler.form.join(base, part)
-    waiting = _gaps(tree, ruler, node, query, base)
+        part = term(metric, tree.leaves[0][column][0], query[column], metric.weights[column])
+        base = metric.form.join(base, part)
+    waiting = _gaps(tree, metric, node, query, base)
     while True:
         waiting = where(counting(FANOUT) == child, full(np.inf, FANOUT), waiting)
         if level == 0:
@@ -80,7 +81,7 @@ def _walk(
         else:
             store(gaps, level * FANOUT, waiting)
             level, node = level - 1, node * FANOUT + child
-            waiting = _gaps(tree, ruler, tree.levels[level] + node, query, base)
+            waiting = _gaps(tree, metric, tree.levels[level] + node, query, base)
         while not bits(waiting <= collector.reach[0] * (1 + slack) + floor):
             level, node, child = level + 1, node // FANOUT, node % FANOUT
             if level <= highest:
@@ -88,59 +89,62 @@ def _walk(
             elif level == len(tree.levels):
                 return
             else:
-                highest, waiting = level, _gaps(tree, ruler, tree.levels[level] + node, query, base)
+                highest, waiting = (
+                    level,
+                    _gaps(tree, metric, tree.levels[level] + node, query, base),
+                )
                 waiting = where(counting(FANOUT) == child, full(np.inf, FANOUT), waiting)
         child = lowest_bit(bits(waiting == least(waiting)))
 
 
 @inlined
-def _margins(ruler: Ruler) -> tuple[float, float]:
+def _margins(metric: KernelMetric) -> tuple[float, float]:
     """The relative and absolute error of the totals computed here.
 
     Below `LANES` columns there is none: a row's total comes from the exact routine, and a box's
     from the same operations on values that are no farther from the query. Rounding is monotonic.
     """
-    if ruler.form.is_power:
-        return POWER_SLACK, POWER_FLOOR * ruler.heaviest
-    if ruler.columns < LANES or ruler.form.is_max:
+    if metric.form.is_power:
+        return POWER_SLACK, POWER_FLOOR * metric.heaviest
+    if metric.columns < LANES or metric.form.is_max:
         return 0.0, 0.0
-    return ruler.slack, UNDERFLOW
+    return metric.slack, UNDERFLOW
 
 
 @inlined
 def _add_term(
-    ruler: Ruler, totals: Any, values: Any, query: Floats, column: int, exact: bool
+    metric: KernelMetric, totals: Any, values: Any, query: Floats, column: int, exact: bool
 ) -> Any:
-    if ruler.form.is_power:
+    if metric.form.is_power:
         return (
-            totals + rough_power(abs(values - query[column]), ruler.power) * ruler.weights[column]
+            totals + rough_power(abs(values - query[column]), metric.power) * metric.weights[column]
         )
-    if ruler.form.is_square and not ruler.form.weighted and not exact:
+    if metric.form.is_square and not metric.form.weighted and not exact:
         return multiply_add(values - query[column], values - query[column], totals)
-    return ruler.form.join(totals, term(ruler, values, query[column], ruler.weights[column]))
+    return metric.form.join(totals, term(metric, values, query[column], metric.weights[column]))
 
 
 @inlined
-def _gaps(tree: Tree, ruler: Ruler, node: int, query: Floats, base: float) -> Any:
+def _gaps(tree: Tree, metric: KernelMetric, node: int, query: Floats, base: float) -> Any:
     """The total to the nearest point of each box."""
     totals, sides = full(base, FANOUT), vectors(tree.boxes[node], FANOUT)
     for at in range(len(tree.varying)):
         column = tree.varying[at]
         low, high = convert(sides[column], float64), convert(sides[len(query) + column], float64)
         nearest = lesser(greater(low, query[column]), high)
-        totals = _add_term(ruler, totals, nearest, query, column, True)
+        totals = _add_term(metric, totals, nearest, query, column, True)
     return where(sides[0] <= sides[len(query)], totals, np.inf)
 
 
 @inlined
-def _totals(tree: Tree, ruler: Ruler, leaf: Any, query: Floats, base: float) -> Any:
-    if not ruler.form.is_power and len(query) < LANES:
-        return complete(ruler, plain_total(ruler, leaf, query), leaf, query)
+def _totals(tree: Tree, metric: KernelMetric, leaf: Any, query: Floats, base: float) -> Any:
+    if not metric.form.is_power and len(query) < LANES:
+        return complete(metric, plain_total(metric, leaf, query), leaf, query)
     totals = full(base, LEAF)
     for at in range(len(tree.varying)):
         column = tree.varying[at]
-        totals = _add_term(ruler, totals, convert(leaf[column], float64), query, column, False)
-    return complete(ruler, totals, leaf, query)
+        totals = _add_term(metric, totals, convert(leaf[column], float64), query, column, False)
+    return complete(metric, totals, leaf, query)
 
 
 @inlined
@@ -148,8 +152,8 @@ def _visit(
     tree: Tree, collector: Collector, query: Floats, base: float, leaf: int, totals: Floats
 ) -> None:
     """Offer a leaf's rows."""
-    (slack, floor), size = _margins(collector.ruler), min(LEAF, tree.count - leaf * LEAF)
-    found = _totals(tree, collector.ruler, vectors(tree.leaves[leaf], LEAF), query, base)
+    (slack, floor), size = _margins(collector.metric), min(LEAF, tree.count - leaf * LEAF)
+    found = _totals(tree, collector.metric, vectors(tree.leaves[leaf], LEAF), query, base)
     k, count = collector.k, collector.counts[0]
     collector.scanned[0] += size
     store(totals, 0, found)

@@ -48,7 +48,7 @@ class TestKnownAnswers:
     def test_cosine_of_a_tiny_vector(self, tiny):
         rows = np.array([[tiny, 0]], type(tiny))
         assert Index(rows, "cosine").search([[1, 0]], 1)[0] == 0
-        assert_array_equal(Index(rows, "cosine")._rows(), rows)
+        assert_array_equal(Index(rows, "cosine").rows(), rows)
         assert Index([[1, 0]], "cosine").search(rows, 1)[0] == 0
 
     @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])

@@ -272,7 +272,7 @@ def test_ids_of_different_types_meet_without_loss():
 def test_added_rows_keep_their_precision_and_widen_the_index_only_if_they_must():
     index = Index(np.float32([[0], [1]]))
     index.add([0.5])
-    assert index._rows().dtype == np.float32
+    assert index.rows().dtype == np.float32
     index.add([0.1])
     assert index.search([0], 2)[0].tolist() == [[0, 0.1]]
 

@@ -34,9 +34,9 @@ def short_of_memory(monkeypatch):
 
 def test_only_read_only_maps_are_left_in_their_file(in_file):
     rows = in_file(normal(3000, 40))
-    assert np.shares_memory(Index(rows)._rows(), rows)
+    assert np.shares_memory(Index(rows).rows(), rows)
     rows = np.broadcast_to(in_file(normal(3000, 40), "r+"), (3000, 40))  # only looks read-only
-    assert not np.shares_memory(Index(rows)._rows(), rows)
+    assert not np.shares_memory(Index(rows).rows(), rows)
 
 
 @pytest.mark.usefixtures("in_file")

@@ -34,11 +34,11 @@ class Box(storage.Saveable):
     def __init__(self, content):
         self.content = content
 
-    def _state(self):
+    def to_state(self):
         return {"content": self.content}
 
     @classmethod
-    def _from_state(cls, state):
+    def from_state(cls, state):
         return cls(state["content"])
 
 

@@ -17,7 +17,7 @@ from nearkin.base.threads import pieces
 from nearkin.distributed import shards, sources
 from nearkin.distributed.cluster import Cluster
 from nearkin.distributed.shards import BUILD, Found, Moments, Scaling
-from nearkin.metrics.measure import Measure
+from nearkin.metrics.fitted import FittedMetric
 from nearkin.metrics.table import first_limits
 
 FAN_IN = 8  # lists that one task merges
@@ -41,9 +41,9 @@ class Shards:
     ) -> None:
         """`metric` holds its name, p and its parameters."""
         self._cluster, self.columns, self.names = Cluster(client), source.columns, source.names
-        self._measure, self.scaling = self._learn(source, *metric, standardise)
+        self._fitted, self.scaling = self._learn(source, *metric, standardise)
         build = partial(
-            shards.build, measure=self._measure, scaling=self.scaling, check_tags=check_tags
+            shards.build, fitted=self._fitted, scaling=self.scaling, check_tags=check_tags
         )
         builds = [_task(build, BUILD)(part, at) for at, part in enumerate(source.parts)]
         sizes = [1 if math.isnan(size) else int(size) for size in source.sizes]
@@ -57,7 +57,7 @@ class Shards:
 
     def _learn(
         self, source: sources.Source, name: Any, p: Any, given: Any, standardise: bool
-    ) -> tuple[Measure, Scaling | None]:
+    ) -> tuple[FittedMetric, Scaling | None]:
         """One measure for all shards. What it learns comes from a pass over all of their rows."""
         if name == "precomputed":
             raise ValueError("metric='precomputed' cannot be sharded.")
@@ -77,7 +77,7 @@ class Shards:
             if learns:
                 spread = squares / np.maximum(counts - 1, 1)
                 parameters["V"] = spread if is_full else np.where(spread > 1e-300, spread, 1)
-        return Measure.find(name, p, parameters, centre[None], 1), scaling
+        return FittedMetric.find(name, p, parameters, centre[None], 1), scaling
 
     def _moments(self, source: sources.Source, name: Any, has_products: bool) -> Moments:
         measure = partial(shards.moments, limits=first_limits(name), has_products=has_products)
@@ -94,7 +94,7 @@ class Shards:
 
         For a Dask collection they are Dask arrays, and nothing is computed.
         """
-        k, arguments = check_k(k, sum(self.counts)), (self.columns, self._measure, self.scaling)
+        k, arguments = check_k(k, sum(self.counts)), (self.columns, self._fitted, self.scaling)
         is_lazy = sources.is_lazy(queries)
         if is_lazy:
             table = sources.opened(queries, "queries")

@@ -16,7 +16,7 @@ from nearkin.base.checks import Limits, check_queries, check_rows, is_sparse
 from nearkin.base.results import merge
 from nearkin.base.threads import pieces
 from nearkin.index import Index
-from nearkin.metrics.measure import Measure
+from nearkin.metrics.fitted import FittedMetric
 from nearkin.metrics.preparations import CHUNK_CELLS
 
 BUILD = "nearkin_build"  # the name of the tasks whose results are shards
@@ -65,8 +65,7 @@ class Shard:
 
     def __sizeof__(self) -> int:
         """Dask weighs this when it places tasks and when it spills to disk."""
-        views = self.index._now.views if self.index else []
-        rows = sum(v.alive * (v.segment.width * (v.segment.dtype.itemsize + 1) + 16) for v in views)
+        rows = self.index.nbytes if self.index else 0
         return rows + (0 if self.tags is None else self.tags.nbytes)
 
 
@@ -112,7 +111,7 @@ def moments(part: Any, number: int, limits: Limits, has_products: bool) -> Momen
 def build(
     part: Any,
     number: int,
-    measure: Measure,
+    fitted: FittedMetric,
     scaling: Scaling | None,
     check_tags: Callable[[Any, int], Array],
 ) -> Shard:
@@ -121,10 +120,10 @@ def build(
         return Shard(None, None)
     with _blaming("rows", number):
         tags = None if tags is None else check_tags(tags, table.shape[0])
-        rows = check_rows(table, measure.limits, 1)
+        rows = check_rows(table, fitted.limits, 1)
         rows = scaling(rows) if scaling else rows
-        measure.metric.check(rows, "rows")
-        return Shard(Index._of(rows, measure, None, 1), tags)
+        fitted.metric.check(rows, "rows")
+        return Shard(Index.from_checked(rows, fitted, None, 1), tags)
 
 
 def describe(shard: Shard, has_classes: bool) -> tuple[int, Array | None]:
@@ -135,11 +134,11 @@ def describe(shard: Shard, has_classes: bool) -> tuple[int, Array | None]:
     return count, np.unique(shard.tags) if has_classes else shard.tags[:0].copy()
 
 
-def ready(queries: Any, columns: int, measure: Measure, scaling: Scaling | None) -> Any:
+def ready(queries: Any, columns: int, fitted: FittedMetric, scaling: Scaling | None) -> Any:
     """Queries as every shard takes them."""
-    checked = check_queries(queries, columns, measure.limits, 1)
+    checked = check_queries(queries, columns, fitted.limits, 1)
     checked = scaling(checked) if scaling else checked
-    measure.metric.check(checked, "queries")
+    fitted.metric.check(checked, "queries")
     return checked
 
 

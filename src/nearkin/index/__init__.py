@@ -1,7 +1,7 @@
 """`Index`: exact search over a set of rows that can change.
 
     snapshot   the index at one moment; updates and compaction    ids     checking and finding ids
-    segments   immutable runs of rows, with marks for removals    sieve   searching some rows only
+    segments   immutable runs of rows, with marks for removals    filtered  searching some rows only
     searches   one call's way through segments and filters        costs   rough timings
     subsets    engines for filters that keep coming back
 
@@ -34,7 +34,7 @@ from nearkin.index.ids import Ids, check_ids, following, is_per_query
 from nearkin.index.searches import Search, in_form
 from nearkin.index.segments import Segment, View, common_dtype, surviving_rows
 from nearkin.index.snapshot import Snapshot
-from nearkin.metrics.measure import Measure
+from nearkin.metrics.fitted import FittedMetric
 from nearkin.metrics.table import first_limits
 from nearkin.storage import Saveable, Stacked
 
@@ -60,6 +60,12 @@ class Index(Saveable):
         The most threads to use. None and -1 mean all usable cores, -2 all but one.
     metric_params : dict, optional
         The metric's own parameters, such as `w`, `V` or `VI`.
+
+    Attributes
+    ----------
+    columns : int
+    column_names : list of str, or None
+        Those of the data frame that the rows came in.
     """
 
     def __init__(
@@ -72,29 +78,29 @@ class Index(Saveable):
         *,
         metric_params: Mapping[str, Any] | None = None,
     ) -> None:
-        self.n_jobs, self._names = check_n_jobs(n_jobs), names_of(rows)
+        self.n_jobs, self.column_names = check_n_jobs(n_jobs), names_of(rows)
         values = check_rows(rows, first_limits(metric), self.n_jobs)
-        measure = Measure.find(metric, p, metric_params, values, self.n_jobs)
-        self._start(values, measure, None if ids is None else check_ids(ids, values.shape[0]))
+        fitted = FittedMetric.find(metric, p, metric_params, values, self.n_jobs)
+        self._start(values, fitted, None if ids is None else check_ids(ids, values.shape[0]))
 
     def _start(
-        self, values: Any, measure: Measure, ids: Ids | None, next_id: int | None = None
+        self, values: Any, fitted: FittedMetric, ids: Ids | None, next_id: int | None = None
     ) -> None:
         """Index checked rows, of which there may be none."""
-        count, self._columns = values.shape
-        self.metric, self._lock, self._dtype = measure.name, threading.Lock(), values.dtype
-        self._sparse_type = choice.sparse_type(values, measure.metric)
+        count, self.columns = values.shape
+        self.metric, self._lock, self.dtype = fitted.name, threading.Lock(), values.dtype
+        self._sparse_type = choice.sparse_type(values, fitted.metric)
         # Most searches need nothing between the check and the engine.
-        self._is_plain = self._sparse_type is None and measure.metric.is_plain
+        self._is_plain = self._sparse_type is None and fitted.metric.is_plain
         views = []
         if count:
             values = in_form(values, self._sparse_type)
-            segment = Segment(values, ids, measure.metric, self.n_jobs, owned=False)
+            segment = Segment(values, ids, fitted.metric, self.n_jobs, owned=False)
             segment.settle(is_searched=True)
             views, least = [View(segment, count)], next_id or 0
             next_id = max(count, least) if ids is None else following(ids, least)
         id_type = np.dtype(np.int64) if ids is None else ids.dtype
-        self._now = Snapshot(views, measure, id_type, next_id)
+        self._now = Snapshot(views, fitted, id_type, next_id)
 
     def __len__(self) -> int:
         return self._now.count
@@ -107,7 +113,7 @@ class Index(Saveable):
             return False
 
     def __repr__(self) -> str:
-        size = f"{len(self):,} rows × {self._columns:,} columns"
+        size = f"{len(self):,} rows × {self.columns:,} columns"
         return f"<Index of {size}, metric={self.metric!r}, engine={self.engine!r}>"
 
     @property
@@ -120,6 +126,17 @@ class Index(Saveable):
     def ids(self) -> NDArray[Any]:
         """A new array of the rows' ids, in order of insertion."""
         return self._now.ids()
+
+    @property
+    def fitted_metric(self) -> FittedMetric:
+        """The metric, with whatever it has learned from the rows."""
+        return self._now.fitted
+
+    @property
+    def nbytes(self) -> int:
+        """About how many bytes the rows and their engines take."""
+        sizes = ((view.segment, view.segment.dtype.itemsize + 1) for view in self._now.views)
+        return sum(own.count * (own.width * itemsize + 16) for own, itemsize in sizes)
 
     def search(self, queries: Any, k: int = 10, allow: Any = None) -> tuple[Any, Any]:
         """The distances and ids of each query's k nearest rows, both of shape (n_queries, k).
@@ -134,9 +151,9 @@ class Index(Saveable):
         if type(k) is not int or not 0 < k <= now.count or queries is None:
             k = check_k(k, now.count, own_left_out=queries is None)
         if queries is not None:
-            if self._names is not None:
-                check_names(queries, self._names, "queries")
-            queries = check_queries(queries, self._columns, now.measure.limits, self.n_jobs)
+            if self.column_names is not None:
+                check_names(queries, self.column_names, "queries")
+            queries = check_queries(queries, self.columns, now.fitted.limits, self.n_jobs)
             whole = now.whole
             if (
                 whole is not None
@@ -158,7 +175,7 @@ class Index(Saveable):
 
         Each is a sequence with one array per query. `queries=None` and `allow` are as in `search`.
         """
-        counts, distances, ids = self._within(queries, radius, allow)
+        counts, distances, ids = self.within_flat(queries, radius, allow)
         return Lists(counts, distances), Lists(counts, ids)
 
     def add(self, rows: Any, ids: Any = None) -> NDArray[Any]:
@@ -168,17 +185,17 @@ class Index(Saveable):
         If a row or an id is refused, nothing is added.
         """
         self._check_can_change("add")
-        check_names(rows, self._names, "rows")
+        check_names(rows, self.column_names, "rows")
         with self._lock:
             now = self._now
-            values = check_queries(rows, self._columns, now.measure.limits, self.n_jobs, "rows")
+            values = check_queries(rows, self.columns, now.fitted.limits, self.n_jobs, "rows")
             if now.count + values.shape[0] > MOST_ROWS:
                 raise ValueError(f"An index holds at most {MOST_ROWS:,} rows.")
             new = now.new_ids(ids, values.shape[0])
             if len(new):
-                values = narrowed(in_form(values, self._sparse_type), self._dtype)
-                now.measure.check_added(values, self.n_jobs)
-                segment = Segment(values, new.copy(), now.measure.metric, self.n_jobs, owned=False)
+                values = narrowed(in_form(values, self._sparse_type), self.dtype)
+                now.fitted.check_added(values, self.n_jobs)
+                segment = Segment(values, new.copy(), now.fitted.metric, self.n_jobs, owned=False)
                 self._now = now.added(segment, self.n_jobs)
         return new
 
@@ -205,19 +222,20 @@ class Index(Saveable):
             self._now = self._now.compacted(self.n_jobs)
 
     def _check_can_change(self, what: str) -> None:
-        if self._now.measure.limits.are_distances:
+        if self._now.fitted.limits.are_distances:
             raise ValueError(
                 f"`{what}` does not go with metric='precomputed', whose queries hold one distance "
                 "for each row. Build an index from the rows and columns that you want."
             )
 
-    def _within(self, queries: Any, radius: float, allow: Any = None) -> Ragged:
+    def within_flat(self, queries: Any, radius: float, allow: Any = None) -> Ragged:
+        """`within` as three flat arrays: each query's count, then all distances and all ids."""
         now = self._now
-        form = now.measure.metric.form
+        form = now.fitted.metric.form
         radius = check_radius(radius, may_be_negative=form is not None and form.is_product)
         if queries is not None:
-            check_names(queries, self._names, "queries")
-            queries = check_queries(queries, self._columns, now.measure.limits, self.n_jobs)
+            check_names(queries, self.column_names, "queries")
+            queries = check_queries(queries, self.columns, now.fitted.limits, self.n_jobs)
         search = self._search(now, queries, 1, allow)
         counts, distances, positions = search.within(queries, radius, allow)
         return counts, distances, search.now.ids_at(positions)
@@ -225,7 +243,7 @@ class Index(Saveable):
     def _search(self, now: Snapshot, queries: Any, k: int, allow: Any) -> Search:
         """A search of this snapshot's rows, which are compacted first if that pays."""
         if queries is not None:
-            now.measure.metric.check(queries, "queries")
+            now.fitted.metric.check(queries, "queries")
         if allow is not None:
             self._check_can_change("allow")
         count = now.count if queries is None else queries.shape[0]
@@ -239,39 +257,41 @@ class Index(Saveable):
                 self._lock.release()
         return Search(now, self._sparse_type, self.n_jobs)
 
-    def _rows(self, now: Snapshot | None = None) -> Any:
-        """The rows that the index holds. They must not be written to."""
-        now = now or self._now
+    def rows(self) -> Any:
+        """The rows that the index holds, in the order of `ids`. They must not be written to."""
+        return self._rows_of(self._now)
+
+    def _rows_of(self, now: Snapshot) -> Any:
         if now.views:
             return now.whole.rows() if now.whole else surviving_rows(now.views)
-        return in_form(np.empty((0, self._columns), self._dtype), self._sparse_type)
+        return in_form(np.empty((0, self.columns), self.dtype), self._sparse_type)
 
-    def _subset(self, numbers: NDArray[np.int64]) -> "Index":
+    def subset(self, numbers: NDArray[np.int64]) -> "Index":
         """An index of these rows alone, under the same metric, that reports row numbers."""
-        measure, rows = self._now.measure, self._rows()[numbers]
-        rows = rows[:, numbers] if measure.limits.are_distances else rows
-        return self._of(rows, measure, numbers, self.n_jobs, self._names)
+        fitted, rows = self._now.fitted, self.rows()[numbers]
+        rows = rows[:, numbers] if fitted.limits.are_distances else rows
+        return self.from_checked(rows, fitted, numbers, self.n_jobs, self.column_names)
 
     @classmethod
-    def _of(
+    def from_checked(
         cls,
         values: Any,
-        measure: Measure,
+        fitted: FittedMetric,
         ids: Ids | None,
         n_jobs: int | None,
         names: list[str] | None = None,
         next_id: int | None = None,
     ) -> Self:
-        """An index of checked rows and ids, under a measure that is already known."""
+        """An index of checked rows and ids, under a metric that is already fitted."""
         index = object.__new__(cls)
-        index.n_jobs, index._names = n_jobs, names
-        index._start(values, measure, ids, next_id)
+        index.n_jobs, index.column_names = n_jobs, names
+        index._start(values, fitted, ids, next_id)
         return index
 
     def __getstate__(self) -> dict[str, Any]:
         # An engine's layout suits one CPU, so it is built again where the pickle is opened.
         now = self._now
-        contents = self._rows(now), now.measure, now.given_ids(), now.next_id
+        contents = self._rows_of(now), now.fitted, now.given_ids(), now.next_id
         return {**vars(self), "_now": contents, "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -279,30 +299,30 @@ class Index(Saveable):
         rows, *rest = state["_now"]
         self._start(rows.copy() if is_sparse(rows) else rows, *rest)
 
-    def _state(self) -> dict[str, Any]:
+    def to_state(self) -> dict[str, Any]:
         now = self._now
         if now.whole or self._sparse_type or not now.views:
-            rows = self._rows(now)
+            rows = self._rows_of(now)
         else:
-            rows = Stacked((now.count, self._columns), common_dtype(now.views), now.chunks())
+            rows = Stacked((now.count, self.columns), common_dtype(now.views), now.chunks())
         return {
-            **now.measure.state(),
+            **now.fitted.to_state(),
             "rows": rows,
             "ids": now.given_ids(),
             "next_id": now.next_id,
-            "names": self._names,
+            "names": self.column_names,
             "n_jobs": self.n_jobs,
         }
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
+    def from_state(cls, state: dict[str, Any]) -> Self:
         rows, ids, next_id = state["rows"], state["ids"], state["next_id"]
         (count, columns), n_jobs = rows.shape, check_n_jobs(state["n_jobs"])
         if next_id is not None and type(next_id) is not int:
             raise ValueError(f"the next id is {next_id!r}")
-        measure = Measure.from_state(state, columns)
+        fitted = FittedMetric.from_state(state, columns)
         if count:
-            rows = check_rows(rows, measure.limits, n_jobs)
-            measure.metric.check(rows, "rows")
+            rows = check_rows(rows, fitted.limits, n_jobs)
+            fitted.metric.check(rows, "rows")
         ids = None if ids is None else check_ids(ids, count)
-        return cls._of(rows, measure, ids, n_jobs, state["names"], next_id)
+        return cls.from_checked(rows, fitted, ids, n_jobs, state["names"], next_id)

@@ -28,9 +28,9 @@ from nearkin.base.results import (
     without_self,
 )
 from nearkin.base.threads import pieces
+from nearkin.index.filtered import FilteredSegment
 from nearkin.index.ids import as_ids, filters
 from nearkin.index.segments import surviving_rows
-from nearkin.index.sieve import Sieve
 from nearkin.index.snapshot import Snapshot
 from nearkin.metrics.forms import UNDEFINED
 
@@ -76,22 +76,22 @@ class Search:
 
     def within(self, queries: Any, radius: float, allow: Any) -> Ragged:
         """All allowed rows at most `radius` from each query."""
-        if self.now.measure.limits.allows_nan:
+        if self.now.fitted.limits.allows_nan:
             radius = min(radius, _UNDEFINED_DISTANCE / 1.1)
 
         def answer(some: Any, own: Any) -> Ragged:
-            sieves, parts = self._sieves(own), []
+            filtered, parts = self._filtered(own), []
             for part in self._parts(some):
-                lists = [shifted(s.within(part, radius, self.n_jobs), at) for s, at in sieves]
+                lists = [shifted(s.within(part, radius, self.n_jobs), at) for s, at in filtered]
                 parts.append(merge_ragged(lists or [as_ragged(blank(part.shape[0], 0))]))
             return joined(parts)
 
         return self._lists(queries, allow, answer)
 
     def _nearest(self, queries: Any, k: int, allow: Any) -> Neighbours:
-        sieves, parts = self._sieves(allow), []
+        filtered, parts = self._filtered(allow), []
         for part in self._parts(queries):
-            lists = [shifted(s.nearest(part, k, self.n_jobs), at) for s, at in sieves]
+            lists = [shifted(s.nearest(part, k, self.n_jobs), at) for s, at in filtered]
             parts.append(merge(lists, k) if lists else blank(part.shape[0], 0))
         return joined(parts)
 
@@ -110,23 +110,25 @@ class Search:
         found = joined([answer(queries[members], own) for own, members in groups])
         return reordered(found, np.argsort(np.concatenate([members for _, members in groups])))
 
-    def _sieves(self, allow: Any) -> list[tuple[Sieve, int]]:
+    def _filtered(self, allow: Any) -> list[tuple[FilteredSegment, int]]:
         """Each segment that has rows to search, with its first position."""
         if allow is not None:
             allow = self.now.comparable(as_ids(allow, "allow"), "allow")
-        sieves = zip((Sieve(view, allow) for view in self.now.views), self.now.starts, strict=True)
-        return [(sieve, start) for sieve, start in sieves if sieve.count]
+        filtered = zip(
+            (FilteredSegment(view, allow) for view in self.now.views), self.now.starts, strict=True
+        )
+        return [(segment, start) for segment, start in filtered if segment.count]
 
     def _parts(self, queries: Any) -> Iterable[Any]:
         """The queries in the rows' own form, sparse or dense, a bounded amount at a time."""
         is_ready = is_sparse(queries) == (self.sparse_type is not None)
-        if is_ready or self.now.measure.limits.are_distances:
+        if is_ready or self.now.fitted.limits.are_distances:
             return [queries]
         chunks = pieces(queries.shape[0], 4 * BATCH_CELLS // queries.shape[1]) or [slice(0)]
         return (in_form(queries[chunk], self.sparse_type) for chunk in chunks)
 
     def _finished(self, found: Neighbours) -> Neighbours:
-        (distances, positions), limits = found, self.now.measure.limits
+        (distances, positions), limits = found, self.now.fitted.limits
         if limits.allows_nan:
             distances[distances >= _UNDEFINED_DISTANCE] = np.nan
         if limits.are_distances and (positions[:, -1] == ABSENT).any():

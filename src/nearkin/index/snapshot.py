@@ -15,7 +15,7 @@ from nearkin.base.results import ABSENT
 from nearkin.index import costs
 from nearkin.index.ids import Ids, Numbers, as_ids, check_ids, common_type, following
 from nearkin.index.segments import Segment, View, surviving_rows
-from nearkin.metrics.measure import Measure
+from nearkin.metrics.fitted import FittedMetric
 
 SIZE_RATIO = 16  # more means fewer segments to search, and more copying
 REMOVED_SHARE = 1 / 16  # of a segment, beyond which it is rebuilt
@@ -25,10 +25,14 @@ TINY_ROWS, TINY_CELLS = 128, 2**15
 
 class Snapshot:
     def __init__(
-        self, views: Sequence[View], measure: Measure, id_type: np.dtype[Any], next_id: int | None
+        self,
+        views: Sequence[View],
+        fitted: FittedMetric,
+        id_type: np.dtype[Any],
+        next_id: int | None,
     ) -> None:
         """`next_id` is above every id that the index has held, or None if they are strings."""
-        self.views, self.measure, self.id_type, self.next_id = views, measure, id_type, next_id
+        self.views, self.fitted, self.id_type, self.next_id = views, fitted, id_type, next_id
         self.count = sum(view.alive for view in views)
         self.starts = [0, *itertools.accumulate(view.segment.count for view in views)][:-1]
         # The only segment, if a search needs nothing but its engine and its ids.
@@ -103,7 +107,7 @@ class Snapshot:
         id_type = common_type(self.id_type, segment.ids)
         next_id = following(segment.ids, self.next_id or 0)
         views = [*self.views, View(segment, segment.count)]
-        return Snapshot(views, self.measure, id_type, next_id)._tidied(n_jobs)
+        return Snapshot(views, self.fitted, id_type, next_id)._tidied(n_jobs)
 
     def without(self, numbers: Sequence[Numbers], n_jobs: int | None) -> "Snapshot":
         """Remove these rows of each view. `restore` must follow if the result is not put to use."""
@@ -150,7 +154,7 @@ class Snapshot:
         self._wasted = -np.inf
 
     def _with(self, views: Sequence[View]) -> "Snapshot":
-        return Snapshot(views, self.measure, self.id_type, self.next_id)
+        return Snapshot(views, self.fitted, self.id_type, self.next_id)
 
     def _settled(self) -> "Snapshot":
         for view in self.views:
@@ -158,7 +162,7 @@ class Snapshot:
         return self
 
     def _tidied(self, n_jobs: int | None) -> "Snapshot":
-        if self.measure.learned and self.views:
+        if self.fitted.learned and self.views:
             return self._relearned(n_jobs)
         runs: list[list[View]] = []  # newest first
         later = 0
@@ -178,16 +182,16 @@ class Snapshot:
         if len(views) == 1 and not views[0].removed:
             return views[0]
         ids = self._with(views).ids()
-        segment = Segment(surviving_rows(views), ids, self.measure.metric, n_jobs, owned=True)
+        segment = Segment(surviving_rows(views), ids, self.fitted.metric, n_jobs, owned=True)
         return View(segment, segment.count)
 
     def _relearned(self, n_jobs: int | None) -> "Snapshot":
         """A metric that learns from the rows changes with them, and so does every distance."""
         rows = surviving_rows(self.views)
-        measure = self.measure.relearned(rows, n_jobs)
-        segment = Segment(rows, self.ids(), measure.metric, n_jobs, owned=True)
+        fitted = self.fitted.relearned(rows, n_jobs)
+        segment = Segment(rows, self.ids(), fitted.metric, n_jobs, owned=True)
         segment.settle(is_searched=True)  # a build that fails must fail the update
-        return Snapshot([View(segment, segment.count)], measure, self.id_type, self.next_id)
+        return Snapshot([View(segment, segment.count)], fitted, self.id_type, self.next_id)
 
 
 def _is_tidy(run: Sequence[View]) -> bool:

@@ -1,6 +1,6 @@
 """What each distance is.
 
 table          one row for each metric           forms       the arithmetic of a distance
-measure        a metric with what it learned     functions   distances that have no kernel
+fitted         a metric with what it learned     functions   distances that have no kernel
 preparations   what a metric does to rows first
 """

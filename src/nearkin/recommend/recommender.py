@@ -233,7 +233,7 @@ class Recommender(Saveable):
             n_jobs=check_n_jobs(self.n_jobs),
         )
 
-    def _state(self) -> dict[str, Any]:
+    def to_state(self) -> dict[str, Any]:
         model = self._fitted()
         known = model.attributes
         return {
@@ -249,7 +249,7 @@ class Recommender(Saveable):
         }
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
+    def from_state(cls, state: dict[str, Any]) -> Self:
         self = cls(**state["parameters"])
         self._users, self._items = Ids(state["users"]), Ids(state["items"])
         users, items, known = len(self._users), len(self._items), state["attributes"]

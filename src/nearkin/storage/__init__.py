@@ -33,7 +33,7 @@ KINDS = {
 
 
 class Saveable:
-    """Gives `save` to a class that is in `KINDS`."""
+    """Gives `save` to a class that is in `KINDS` and defines `to_state` and `from_state`."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, which `nearkin.load` opens. It replaces `path` whole or not at all."""
@@ -42,12 +42,12 @@ class Saveable:
         with whole_file(path) as file:
             container.write(file, tree, encoder.arrays)
 
-    def _state(self) -> dict[str, Any]:
-        """All that `_from_state` needs, as values that `values` can encode."""
+    def to_state(self) -> dict[str, Any]:
+        """All that `from_state` needs, as values that `values` can encode."""
         raise NotImplementedError
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
+    def from_state(cls, state: dict[str, Any]) -> Self:
         """The object again. Large arrays in `state` are read-only maps of the file."""
         raise NotImplementedError
 
@@ -83,7 +83,7 @@ def _class_of(kind: str) -> type[Saveable]:
 def _describe(thing: Any) -> tuple[str, dict[str, Any]] | None:
     kind = type(thing).__name__
     if kind in KINDS and isinstance(thing, Saveable) and type(thing) is _class_of(kind):
-        return kind, thing._state()
+        return kind, thing.to_state()
     return None
 
 
@@ -92,4 +92,4 @@ def _restore(kind: str, state: dict[str, Any]) -> Saveable:
         raise container.RefusedError(
             f"holds a {kind!r:.80}, which this release of nearkin does not know. Upgrade nearkin."
         )
-    return _class_of(kind)._from_state(state)
+    return _class_of(kind).from_state(state)

@@ -77,7 +77,7 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
             for aspect in fit_aspects(kinds[name], column, len(read.columns))
         ]
 
-    def _state(self) -> dict[str, Any]:
+    def to_state(self) -> dict[str, Any]:
         check_is_fitted(self)
         return {
             "parameters": self.get_params(deep=False),
@@ -87,7 +87,7 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
         }
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
+    def from_state(cls, state: dict[str, Any]) -> Self:
         self = cls(**state["parameters"])
         readers = [Reader(**reader) for reader in state["readers"]]
         self._set_readers(readers, state["is_named"], state["given_weights"])
@@ -163,15 +163,15 @@ class TableEncoder(TransformerMixin, TableEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_aspects")
 
-    def _state(self) -> dict[str, Any]:
-        return super()._state() | {
+    def to_state(self) -> dict[str, Any]:
+        return super().to_state() | {
             "aspects": [aspect.state() for aspect in self._aspects],
             "output": getattr(self, "_sklearn_output_config", {}).get("transform"),
         }
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
-        self = super()._from_state(state)
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        self = super().from_state(state)
         self._aspects = list(map(Aspect.from_state, state["aspects"]))
         self.set_output(transform=state["output"])
         return self

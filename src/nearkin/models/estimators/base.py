@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.base.checks import check_conversion, check_n_jobs, check_rows, is_sparse
 from nearkin.index import Index
-from nearkin.metrics.measure import plain_parameters
+from nearkin.metrics.fitted import plain_parameters
 from nearkin.metrics.table import first_limits
 from nearkin.storage import Saveable
 
@@ -45,7 +45,7 @@ class Indexed(Saveable):
 
     @property
     def _fit_X(self) -> Any:  # noqa: N802 (scikit-learn's graph functions read this)
-        return self._index._rows()
+        return self._index.rows()
 
     def _fit_rows(self, X: Any) -> Index:
         """Index X and set the attributes that describe it. The caller then stores the index."""
@@ -69,7 +69,7 @@ class Indexed(Saveable):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_index")
 
-    def _state(self) -> dict[str, Any]:
+    def to_state(self) -> dict[str, Any]:
         check_is_fitted(self)
         parameters = self.get_params(deep=False)  # type: ignore[attr-defined]
         return {
@@ -80,9 +80,9 @@ class Indexed(Saveable):
         }
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
+    def from_state(cls, state: dict[str, Any]) -> Self:
         model, index = cls(**state["parameters"]), state["index"]
-        model._index, model.n_samples_fit_, model.n_features_in_ = index, len(index), index._columns
+        model._index, model.n_samples_fit_, model.n_features_in_ = index, len(index), index.columns
         model.effective_metric_ = index.metric
         model.effective_metric_params_ = state["effective_metric_params"]
         if state["feature_names"] is not None:

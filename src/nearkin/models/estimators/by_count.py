@@ -30,7 +30,7 @@ class ByCount(Indexed):
 
     def _admit(self, index: Index, may_vote: NDArray[np.bool_] | None) -> None:
         """Rows that may not vote must not take a neighbour's place, so the rest get an index."""
-        self._electorate = None if may_vote is None else index._subset(np.flatnonzero(may_vote))
+        self._electorate = None if may_vote is None else index.subset(np.flatnonzero(may_vote))
 
     def _voters(self, X: Any) -> tuple[Ragged, int | None]:
         everyone, queries = self._searchable(X)

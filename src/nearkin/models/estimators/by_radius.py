@@ -71,7 +71,7 @@ class ByRadius(Indexed):
     def _within(self, X: Any, radius: Any) -> Ragged:
         index, queries = self._searchable(X)
         if np.size(radius) == 1:
-            return index._within(queries, np.asarray(radius).item())
+            return index.within_flat(queries, np.asarray(radius).item())
         radii = np.asarray(radius, np.float64)
         count = len(index) if X is None else queries.shape[0]
         if radii.shape != (count,):
@@ -81,7 +81,7 @@ class ByRadius(Indexed):
         order, lists = np.argsort(radii), []
         for part in pieces(count, BATCH_CELLS // len(index)):
             own = radii[order[part]]
-            found = index._within(table[order[part]], own[-1])
+            found = index.within_flat(table[order[part]], own[-1])
             is_kept = found[1] <= np.repeat(own, found[0])
             if X is None:
                 is_kept &= found[2] != np.repeat(order[part], found[0])

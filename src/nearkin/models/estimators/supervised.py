@@ -38,12 +38,12 @@ class _Voting(Indexed):
         may_vote = np.array([weights is None or weights > 0 for weights in row_weights]).any(0)
         self._admit(index, None if may_vote.all() else may_vote)
 
-    def _state(self) -> dict[str, Any]:
-        return {**super()._state(), "targets": self._y, "row_weights": self._row_weights}
+    def to_state(self) -> dict[str, Any]:
+        return {**super().to_state(), "targets": self._y, "row_weights": self._row_weights}
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
-        model = super()._from_state(state)
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        model = super().from_state(state)
         count = len(model._index)
         model._y = check_targets(state["targets"], count, None, cls.__name__)
         model._fit_weights(model._index, [row_weights(own, count) for own in state["row_weights"]])
@@ -129,12 +129,12 @@ class _Classifier(_Voting):
                 tables[-1][queries] = classes == label
         return tables if self.outputs_2d_ else tables[0]
 
-    def _state(self) -> dict[str, Any]:
-        return {**super()._state(), "classes": [classes for classes, _ in self._outputs()]}
+    def to_state(self) -> dict[str, Any]:
+        return {**super().to_state(), "classes": [classes for classes, _ in self._outputs()]}
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
-        model, classes = super()._from_state(state), state["classes"]
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        model, classes = super().from_state(state), state["classes"]
         model.outputs_2d_ = len(classes) > 1
         model.classes_ = classes if model.outputs_2d_ else classes[0]
         if not all(codes.min() >= 0 and codes.max() < len(own) for own, codes in model._outputs()):
@@ -257,12 +257,12 @@ class RadiusNeighborsClassifier(_Classifier, ByRadius, neighbors.RadiusNeighbors
                     )
         self.outlier_label_ = labels
 
-    def _state(self) -> dict[str, Any]:
-        return {**super()._state(), "outlier_labels": self.outlier_label_}
+    def to_state(self) -> dict[str, Any]:
+        return {**super().to_state(), "outlier_labels": self.outlier_label_}
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
-        model = super()._from_state(state)
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        model = super().from_state(state)
         model.outlier_label_ = state["outlier_labels"]
         return model
 

@@ -16,13 +16,13 @@ class _Unsupervised(Indexed):
         self._n_features_out = self.n_samples_fit_
         return self
 
-    def _state(self) -> dict[str, Any]:
+    def to_state(self) -> dict[str, Any]:
         output = getattr(self, "_sklearn_output_config", {}).get("transform")
-        return {**super()._state(), "output": output}
+        return {**super().to_state(), "output": output}
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
-        model = super()._from_state(state)
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        model = super().from_state(state)
         model._n_features_out = model.n_samples_fit_
         if state["output"] is not None:
             model.set_output(transform=state["output"])  # type: ignore[attr-defined]

@@ -86,7 +86,7 @@ class Fitted:
             return None
         if self.metric not in ("euclidean", "l2", "sqeuclidean"):
             return None
-        rows = self.last._model.index._rows() if self.is_auto else self.last._fit_X
+        rows = self.last._model.index.rows() if self.is_auto else self.last._fit_X
         return None if is_sparse(rows) else np.asarray(rows, np.float64)
 
     def electorate(self) -> Electorate | None:

@@ -206,8 +206,8 @@ class _Auto(TableEstimator):
             *((name, self._table[name].take(self._order[places]).cells()) for name in names),
         ]
 
-    def _state(self) -> dict[str, Any]:
-        state = super()._state()
+    def to_state(self) -> dict[str, Any]:
+        state = super().to_state()
         # A splitter or a scoring function is code. Both have done their work.
         for name, plain in (("cv", Integral), ("scoring", str)):
             if not isinstance(state["parameters"][name], plain):
@@ -223,8 +223,8 @@ class _Auto(TableEstimator):
         }
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
-        self = super()._from_state(state)
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        self = super().from_state(state)
         self._model, self._labels = Model.from_state(state["model"]), state["labels"]
         self._table, self._order = Table.from_state(state["table"]), state["order"]
         self._held_out, self._summary = HeldOut(**state["held_out"]), Summary.of(state["summary"])

@@ -25,7 +25,7 @@ def plain_parameters(parameters: Mapping[str, Any] | None) -> dict[str, Any] | N
 
 
 @dataclass(frozen=True)
-class Measure:
+class FittedMetric:
     name: Any
     p: float | None
     parameters: dict[str, Any]
@@ -36,7 +36,7 @@ class Measure:
     def find(
         cls, name: Any, p: Any, parameters: Mapping[str, Any] | None, rows: Any, n_jobs: int | None
     ) -> Self:
-        """The measure for rows within `first_limits`, if it can take them."""
+        """The metric for rows within `first_limits`, if it can take them."""
         metric = find_metric(name, p, parameters, rows)
         if metric.limits != first_limits(name):
             check_values(rows, "rows", metric.limits, n_jobs)
@@ -66,7 +66,7 @@ class Measure:
             return dict(zip(("origin", "axes"), self.metric.prepare.args, strict=True))
         return {}
 
-    def state(self) -> dict[str, Any]:
+    def to_state(self) -> dict[str, Any]:
         return {
             "metric": self.name,
             "p": self.p,

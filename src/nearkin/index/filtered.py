@@ -27,7 +27,7 @@ GROWTH = 4  # of a list that was too short; trades repeated searches against was
 SPARE = 2.5  # standard deviations of room in the first list, if the wanted rows lie at random
 
 
-class Sieve:
+class FilteredSegment:
     """The rows of a view, or those of them that have one of the ids in `allow`."""
 
     def __init__(self, view: View, allow: Ids | None) -> None:

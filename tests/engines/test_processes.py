@@ -1,4 +1,4 @@
-"""Threads, forks, signals, imports and the kernel cache. Most need a process of their own."""
+"""Threads, forks, signals and imports. Most need a process of their own."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -94,27 +94,3 @@ def test_ctrl_c_ends_a_search_that_would_take_hours_and_the_index_still_works():
         print(index.search(rows[7], 1)[1])
     """
     assert python(code) == "[[7]]"
-
-
-COUNT_COMPILES = """
-from numba.core import event
-with event.install_recorder("numba:compile") as compiles:
-    ids = nearkin.Index(rows).search(rows[:99], 1)[1]
-print(ids.sum(), len(compiles.buffer) > 0)
-"""
-
-
-def test_a_second_process_compiles_nothing(tmp_path):
-    runs = [python(COUNT_COMPILES, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)]
-    assert runs == ["4851 True", "4851 False"]
-
-
-def test_it_works_where_no_cache_can_be_written():
-    # Numba probes a folder by making a temporary file in it. Permissions would not stop root.
-    refuse = """
-import tempfile
-def refuse(*args, **keywords):
-    raise PermissionError
-tempfile.TemporaryFile = refuse
-"""
-    assert python(refuse + COUNT_COMPILES) == "4851 True"

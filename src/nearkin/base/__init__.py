@@ -4,3 +4,7 @@ arrays    names for the types of arrays        results   neighbour lists, and th
 checks    input errors that name their cause   threads   the thread pool
 mapped    memory maps and the memory allowed
 """
+
+import time
+
+IMPORTED_AT = time.time()  # a source file that changed after this may differ from the running code

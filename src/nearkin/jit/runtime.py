@@ -4,24 +4,27 @@ A `kernel` is called from Python, releases the GIL and allocates nothing. It nev
 so its float64 results are the same on every CPU.
 """
 
-import contextlib
+import dataclasses
 import functools
 import hashlib
 import logging
 import os
+import pickle
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from types import FunctionType
 from typing import Any
 
+import llvmlite
 import numba
+import numpy as np
 from llvmlite import binding as llvm
-from numba.core import compiler
+from numba.core import compiler, serialize
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
+from nearkin.jit import cache
 from nearkin.jit.memory import Bundle, describe, numba_type
 from nearkin.jit.routines import KernelLibrary
 
@@ -71,15 +74,6 @@ def features_of(triple: str, cpu: str, flags: str) -> frozenset[str]:
     return listed | ({"neon", "dotprod"} if has_dot else set())
 
 
-@functools.cache
-def _source_digest() -> str:
-    """Of every file that gives kernels a function or a constant."""
-    package = Path(__file__).parents[1]
-    floors = "base", "metrics", "jit", "engines"
-    sources = sorted(path for floor in floors for path in package.glob(f"{floor}/**/*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-
-
 class _Compiler(compiler.Compiler):  # type: ignore[misc]
     def compile_extra(self, function: Any) -> Any:
         logging.getLogger("nearkin").info("Compiling for this CPU. Later runs reuse the result.")
@@ -117,36 +111,48 @@ class kernel:  # noqa: N801 (a decorator)
         return self._entries[kinds]
 
     def _compile(self, kinds: tuple[Any, ...]) -> Callable[..., Any]:
-        # Numba stamps its cache from one source file, and two processes that add different
-        # signatures to one cache index can overwrite each other's code. A name of its own for
-        # each variant avoids both.
-        variant = repr((kinds, target(), numba.config.BOUNDSCHECK, _source_digest()))
+        versions = numba.__version__, llvmlite.__version__, np.__version__
+        variant = repr((kinds, target(), numba.config.BOUNDSCHECK, versions))
         function = FunctionType(self._function.__code__, self._function.__globals__)
         function.__qualname__ += "_" + hashlib.sha256(variant.encode()).hexdigest()[:16]
+        name = f"{function.__module__}.{function.__qualname__}"
+        is_cacheable = all(map(cache.covers, _modules((function, kinds))))
         # Numba's wrapper refers to its runtime even in code that allocates nothing.
         rtsys.initialize(cpu_target.target_context)
-        dispatcher = numba.njit(nogil=True, pipeline_class=_Compiler, **_OPTIONS)(function)
-        with contextlib.suppress(RuntimeError):  # no cache folder is writable
-            dispatcher.enable_caching()
-        signature = tuple(map(numba_type, kinds))
-        result = _from_cache(dispatcher, signature) or _compiled(dispatcher, signature)
+        saved = cache.read(name) if is_cacheable else None
+        with global_compiler_lock:
+            if saved is not None:
+                # Numba's own cache first registers all that it can compile, which takes 0.5 s.
+                fields = pickle.loads(saved)
+                result = compiler.CompileResult._rebuild(cpu_target.target_context, *fields)  # noqa: SLF001
+            else:
+                result = _compiled(function, tuple(map(numba_type, kinds)))
+                if is_cacheable and not result.library.has_dynamic_globals:
+                    cache.write(name, serialize.dumps(result._reduce()))  # noqa: SLF001
         _results.append(result)
         entry: Callable[..., Any] = result.entry_point
         return entry
 
 
-def _from_cache(dispatcher: Any, signature: tuple[Any, ...]) -> Any:
-    """Numba's own way first registers all that it can compile, which takes half a second."""
-    with global_compiler_lock, contextlib.suppress(AttributeError, OSError):
-        return dispatcher._cache._load_overload(signature, cpu_target.target_context)
+def _modules(kind: object) -> set[str]:
+    """Where the functions and classes among a kernel's constants are defined."""
+    if isinstance(kind, tuple):
+        return set().union(*map(_modules, kind))
+    if isinstance(kind, type | FunctionType):
+        return {kind.__module__} - {"builtins"}
+    if dataclasses.is_dataclass(kind):
+        return _modules((type(kind), *vars(kind).values()))
+    return _modules(type(kind))
 
 
-def _compiled(dispatcher: Any, signature: tuple[Any, ...]) -> Any:
+def _compiled(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
+    # Python cannot run a kernel, so NUMBA_DISABLE_JIT has to pass them by.
+    is_disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
     try:
+        dispatcher = numba.njit(nogil=True, pipeline_class=_Compiler, **_OPTIONS)(function)
         dispatcher.compile(signature)
-    except OSError:  # a full disk loses the cache, not the search
-        if signature not in dispatcher.overloads:
-            raise
+    finally:
+        numba.config.DISABLE_JIT = is_disabled
     _results.append(dispatcher)
     return dispatcher.overloads[signature]
 

@@ -84,6 +84,19 @@ def test_a_metric_learns_from_all_shards(metric):
     assert_close(found, all_distances(rows, rows[:9] + 1, metric, **learned))
 
 
+@pytest.mark.parametrize(
+    ("metric", "parameters"),
+    [("seuclidean", None), ("mahalanobis", None), ("mahalanobis", {"VI": np.eye(3) + 0.1})],
+)
+@pytest.mark.parametrize("chunks", [(900,), (1, 0, 450, 449), (100,) * 9])
+def test_a_learned_metric_equals_one_indexs_to_the_bit(metric, parameters, chunks):
+    for rows in (normal(900, 3).round(), normal(900, 3) * (1, 50, 1e-3) + 1e4):
+        sharded = da.from_array(rows, (chunks, -1))
+        found = ShardedIndex(sharded, metric, metric_params=parameters).search(rows[:50], 20)
+        whole = Index(rows, metric, metric_params=parameters)
+        assert_array_equal(found, whole.search(rows[:50], 20))
+
+
 def test_sparse_chunks():
     rows = normal(300, 4).round()
     index = ShardedIndex(cut(rows).map_blocks(scipy.sparse.csr_array), "manhattan")

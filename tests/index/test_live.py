@@ -1,9 +1,12 @@
 """An `Index` under additions, removals and filters, against a brute force over a plain dict."""
 
 import gc
+import itertools
+import os
 import pickle
 import tempfile
 import threading
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from fresh import python
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -29,7 +33,7 @@ from samples import METRICS, column, normal
 import nearkin
 from nearkin import Index
 from nearkin.engines import choice
-from nearkin.index import segments, sieve, snapshot
+from nearkin.index import filtered, segments, snapshot
 
 SEEDS = st.integers(0, 2**32)
 NAMERS = {
@@ -168,8 +172,8 @@ def each_way(request, monkeypatch):
         is_possible = request.param != "measure" or self._segment.engine.can_measure
         return request.param if is_possible else "build"
 
-    monkeypatch.setattr(sieve.Sieve, "_quickest", quickest)
-    monkeypatch.setattr(sieve, "SPARE", 0)
+    monkeypatch.setattr(filtered.FilteredSegment, "_quickest", quickest)
+    monkeypatch.setattr(filtered, "SPARE", 0)
 
 
 def run_machine(**attributes):
@@ -331,17 +335,22 @@ def test_an_interrupted_removal_changes_nothing(monkeypatch):
 def test_other_threads_see_whole_updates():
     """Rows come and go in threes at one point, so a search there finds 0 or 3, never 1 or 2."""
     index, is_over = Index(normal(3000, 3) + 100), threading.Event()
+    seen = [set(), set()]
 
     def update(point):
-        for _ in range(300):
-            index.remove(index.add(np.full((3, 3), point)))
+        for step in itertools.count():
+            if (step >= 100 and seen[point] >= {0, 3}) or step == 20_000:
+                return
+            ids = index.add(np.full((3, 3), point))
+            time.sleep(0)  # gives the watchers a turn
+            index.remove(ids)
             index.remove(index.add(normal(40, 3) + 100))
 
     def watch(point):
-        counts = set()
-        while not is_over.is_set():
-            counts.add(int((index.search(np.full((40, 3), point), 4)[0][0] == 0).sum()))
-        return counts
+        for queries in itertools.cycle([np.full((count, 3), point) for count in (1, 40)]):
+            if is_over.is_set():
+                return
+            seen[point].add(int((index.search(queries, 4)[0][0] == 0).sum()))
 
     with ThreadPoolExecutor(4) as pool:
         watchers = pool.map(watch, (0, 1))
@@ -349,8 +358,45 @@ def test_other_threads_see_whole_updates():
             list(pool.map(update, (0, 1)))
         finally:
             is_over.set()
-        assert set().union(*watchers) <= {0, 3}
+        list(watchers)
+    assert seen == [{0, 3}, {0, 3}]
     assert index.ids.tolist() == list(range(3000))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize(
+    "update", ["add(rows[:3000])", "remove(range(3000))"], ids=["add", "remove"]
+)
+@pytest.mark.parametrize("pause", ["snapshot.surviving_rows", "choice.build"])
+def test_a_child_forked_during_an_update_can_update(update, pause):
+    code = f"""
+    import signal, threading
+    from nearkin.engines import choice
+    from nearkin.index import snapshot
+    rows = np.arange(9000.0)[:, None]
+    index = nearkin.Index(rows, lambda a, b: abs(a - b).sum())
+    is_inside, may_go_on, usual = threading.Event(), threading.Event(), {pause}
+
+    def paused(*arguments, **options):
+        if threading.current_thread() is updater:
+            is_inside.set()
+            may_go_on.wait()
+        return usual(*arguments, **options)
+
+    {pause} = paused
+    updater = threading.Thread(target=lambda: index.{update})
+    updater.start()
+    is_inside.wait()
+    if not os.fork():
+        signal.alarm(60)
+        index.remove(1)
+        index.add(rows[:3000] + 0.5)
+        print(index.search([0], 3)[1].tolist(), len(index), flush=True)
+        os._exit(0)
+    os.wait()
+    may_go_on.set()
+    """
+    assert python(code) == "[[0, 9000, 9001]] 11999"
 
 
 def test_a_search_under_way_keeps_its_rows():

@@ -1,7 +1,6 @@
-"""Memory-mapped rows: left in their file, and searched in pieces when memory is short."""
+"""Memory-mapped rows: copied if they fit, and otherwise checked and searched in pieces."""
 
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -23,6 +22,7 @@ def in_file(tmp_path, monkeypatch):
         return np.load(tmp_path / "rows.npy", mmap_mode=mode)
 
     monkeypatch.setattr(mapped, "MAPPED_BYTES", 1000)
+    monkeypatch.setattr(mapped, "BLOCK_BYTES", 1000)
     return in_file
 
 
@@ -32,23 +32,51 @@ def short_of_memory(monkeypatch):
     monkeypatch.setattr(choice, "PIECE_CELLS", 2**13)
 
 
-def test_only_read_only_maps_are_left_in_their_file(in_file):
-    rows = in_file(normal(3000, 40))
-    assert np.shares_memory(Index(rows).rows(), rows)
-    rows = np.broadcast_to(in_file(normal(3000, 40), "r+"), (3000, 40))  # only looks read-only
-    assert not np.shares_memory(Index(rows).rows(), rows)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "mahalanobis", "canberra"])
+def test_rows_that_fit_in_memory_outlive_their_file(in_file, tmp_path, metric):
+    rows = normal(3000, 40)
+    index = Index(in_file(rows), metric)
+    index.save(tmp_path / "index")
+    loaded = nearkin.load(tmp_path / "index")
+    for name in ("rows.npy", "index"):
+        (tmp_path / name).write_bytes(bytes((tmp_path / name).stat().st_size))
+    for own in (index, loaded):
+        assert_array_equal(own.search(rows[:9], 3), Index(rows, metric).search(rows[:9], 3))
 
 
-@pytest.mark.usefixtures("in_file")
-def test_a_large_saved_index_is_mapped(tmp_path):
-    rows = normal(5000, 40)
-    Index(rows).save(tmp_path / "index")
-    tracemalloc.start()
-    index = nearkin.load(tmp_path / "index")
-    held = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
-    assert held < rows.nbytes / 2
-    assert_exact(index.search(rows[:9], 3), all_distances(rows, rows[:9]))
+@pytest.mark.skipif(sys.platform == "win32", reason="a mapped file cannot be cut")
+@pytest.mark.usefixtures("short_of_memory")
+@pytest.mark.parametrize("is_saved", [False, True])
+@pytest.mark.parametrize("change", ["cut", "rewritten", "one value"])
+def test_a_search_of_a_changed_file_is_an_error(in_file, tmp_path, is_saved, change):
+    rows, path = normal(5000, 3), tmp_path / ("index" if is_saved else "rows.npy")
+    index = Index(in_file(rows))
+    if is_saved:
+        index.save(path)
+        index = nearkin.load(path)
+    assert index.engine == "streamed"
+    if change == "one value":
+        np.memmap(path, np.uint8, "r+")[50_000] ^= 1
+    else:
+        path.write_bytes(b"" if change == "cut" else path.read_bytes()[::-1])
+    for call in (
+        lambda: index.search(rows[:2]),
+        lambda: index.search(rows[0], allow=range(0, 5000, 9)),
+        lambda: index.within(None, 1),
+        lambda: index.save(tmp_path / "copy"),
+        index.rows,
+    ):
+        with pytest.raises(OSError, match="rows has changed"):
+            call()
+
+
+@pytest.mark.usefixtures("in_file", "short_of_memory")
+def test_only_an_indexs_rows_stay_in_a_saved_file(tmp_path):
+    rows, targets = normal(500, 3), normal(500, 4)
+    nearkin.KNeighborsRegressor(1).fit(rows, targets).save(tmp_path / "model")
+    state = nearkin.load(tmp_path / "model").to_state()
+    assert state["index"].engine == "streamed"
+    assert mapped.map_of(state["targets"]) is None
 
 
 @pytest.mark.usefixtures("short_of_memory")

@@ -1,8 +1,8 @@
-"""What every other package stands on. It needs NumPy alone.
+"""What every other package stands on.
 
 arrays    names for the types of arrays        results   neighbour lists, and their merge
 checks    input errors that name their cause   threads   the thread pool
-mapped    memory maps and the memory allowed
+mapped    memory maps and the memory allowed   locks     locks that are safe across a fork
 """
 
 import time

@@ -3,11 +3,12 @@
 import math
 import operator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.base.arrays import Array, Matrix, MatrixLike, Sparse
 from nearkin.base.mapped import outgrows_memory
 from nearkin.base.threads import pieces, run, thread_count
 
@@ -31,11 +32,11 @@ class Limits:
     are_distances: bool = False  # none is negative, and a stored zero in a sparse matrix counts
 
 
-def is_sparse(values: Any) -> bool:
+def is_sparse(values: object) -> TypeGuard[Sparse]:
     return hasattr(values, "tocsr")
 
 
-def check_rows(rows: Any, limits: Limits, n_jobs: int | None) -> Any:
+def check_rows(rows: MatrixLike, limits: Limits, n_jobs: int | None) -> Matrix:
     """`rows` as usable numbers: an array, which may be the caller's own, or a new CSR array."""
     table = rows if is_sparse(rows) else _as_array(rows, "rows")
     if 0 in table.shape:
@@ -52,11 +53,10 @@ def check_rows(rows: Any, limits: Limits, n_jobs: int | None) -> Any:
 
 
 def check_queries(
-    queries: Any, columns: int, limits: Limits, n_jobs: int | None, what: str = "queries"
-) -> Any:
+    given: MatrixLike, columns: int, limits: Limits, n_jobs: int | None, what: str = "queries"
+) -> Matrix:
     """Like `check_rows`, but there may be no queries, or one as a flat array."""
-    if type(queries) is not np.ndarray and not is_sparse(queries):
-        queries = _as_array(queries, what)
+    queries = given if type(given) is np.ndarray or is_sparse(given) else _as_array(given, what)
     shape = queries.shape
     if len(shape) == 1 and shape[0] == columns:
         queries, shape = queries.reshape(1, columns), (1, columns)
@@ -73,19 +73,20 @@ def check_queries(
     return check_values(queries, what, limits, n_jobs)
 
 
-def check_k(k: Any, rows: int, *, own_left_out: bool = False) -> int:
-    """`k` as an int, if `rows` rows can supply that many neighbours."""
+def check_k(k: object, rows: int | None = None, *, own_left_out: bool = False) -> int:
+    """`k` as an int. If the number of `rows` is given, they must supply that many neighbours."""
     if isinstance(k, bool) or not hasattr(k, "__index__"):
         raise TypeError(f"k must be a whole number, not {k!r}.")
+    k = operator.index(k)
     if k < 1:
         raise ValueError(f"k must be at least 1, not {k}.")
-    if k > rows - own_left_out:
+    if rows is not None and k > rows - own_left_out:
         others = f", so each has only {rows - 1} others" if own_left_out else ""
         raise ValueError(f"k={k} is too large: there are {rows} rows{others}.")
-    return operator.index(k)
+    return k
 
 
-def check_radius(radius: Any, *, may_be_negative: bool) -> float:
+def check_radius(radius: object, *, may_be_negative: bool) -> float:
     """`radius` as a float."""
     if not isinstance(radius, int | float | np.integer | np.floating):
         raise TypeError(f"radius must be a number, not {radius!r}.")
@@ -96,14 +97,16 @@ def check_radius(radius: Any, *, may_be_negative: bool) -> float:
     return float(radius)
 
 
-def check_n_jobs(n_jobs: Any) -> int | None:
+def check_n_jobs(n_jobs: object) -> int | None:
     """`n_jobs` as an int or None."""
-    if n_jobs is not None and (not hasattr(n_jobs, "__index__") or n_jobs == 0):
+    if n_jobs is None:
+        return None
+    if not hasattr(n_jobs, "__index__") or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
-    return None if n_jobs is None else operator.index(n_jobs)
+    return operator.index(n_jobs)
 
 
-def check_names(table: Any, wanted: list[str] | None, what: str) -> None:
+def check_names(table: object, wanted: list[str] | None, what: str) -> None:
     """Refuse a data frame whose columns are not those of the indexed one."""
     names = None if wanted is None else names_of(table)
     if names is not None and wanted is not None and len(names) == len(wanted):
@@ -114,7 +117,7 @@ def check_names(table: Any, wanted: list[str] | None, what: str) -> None:
                 )
 
 
-def check_values(table: Any, what: str, limits: Limits, n_jobs: int | None) -> Any:
+def check_values(table: Matrix, what: str, limits: Limits, n_jobs: int | None) -> Matrix:
     """A two-dimensional table in one of the `STORED_TYPES`, if all its values are within limits.
 
     A mapped table that is too large to convert keeps its type.
@@ -134,7 +137,7 @@ def check_values(table: Any, what: str, limits: Limits, n_jobs: int | None) -> A
     return table if table.dtype in STORED_TYPES or outgrows_memory(table) else stored(table)
 
 
-def stored(table: Any) -> Any:
+def stored(table: Matrix) -> Matrix:
     """Checked numbers in one of the `STORED_TYPES`."""
     if table.dtype in STORED_TYPES:
         return table
@@ -143,7 +146,7 @@ def stored(table: Any) -> Any:
     return table.astype(np.float32 if np.can_cast(table.dtype, np.float32) else np.float64)
 
 
-def narrowed(table: Any, dtype: np.dtype[Any]) -> Any:
+def narrowed(table: Matrix, dtype: np.dtype[np.generic]) -> Matrix:
     """A checked table as `dtype`, if that changes no value."""
     if table.dtype == dtype or dtype not in STORED_TYPES or outgrows_memory(table):
         return table
@@ -153,7 +156,7 @@ def narrowed(table: Any, dtype: np.dtype[Any]) -> Any:
     return narrow if ((old == new) | ((old != old) & (new != new))).all() else table
 
 
-def _canonical(matrix: Any, limits: Limits) -> Any:
+def _canonical(matrix: Sparse, limits: Limits) -> Sparse:
     """A CSR copy with each row's columns in order, once each."""
     if limits.are_distances and matrix.format not in ("csr", "csc", "coo", "lil"):
         raise TypeError(
@@ -168,7 +171,7 @@ def _canonical(matrix: Any, limits: Limits) -> Any:
     return copy
 
 
-def _as_array(values: Any, what: str) -> NDArray[Any]:
+def _as_array(values: Any, what: str) -> Array:
     if np.ma.is_masked(values):
         values = values.astype(np.float64).filled(np.nan)
     try:
@@ -185,7 +188,7 @@ def _as_array(values: Any, what: str) -> NDArray[Any]:
     return array
 
 
-def check_conversion(original: Any, array: NDArray[Any], what: str) -> None:
+def check_conversion(original: Any, array: Array, what: str) -> None:
     """Refuse whole numbers that were rounded when a mixed table became `array`."""
     if (
         isinstance(original, np.ndarray)
@@ -210,7 +213,7 @@ def check_conversion(original: Any, array: NDArray[Any], what: str) -> None:
                 raise _complaint(what, row, column, cell, Limits())
 
 
-def _is_rounded(cell: Any) -> bool:
+def _is_rounded(cell: object) -> bool:
     return isinstance(cell, int | np.integer) and float(cell) != int(cell)
 
 
@@ -222,7 +225,7 @@ def names_of(table: Any) -> list[str] | None:
     return None if names is None else list(map(str, names))
 
 
-def _first_fault(array: NDArray[Any], limits: Limits, n_jobs: int | None) -> tuple[int, int] | None:
+def _first_fault(array: Array, limits: Limits, n_jobs: int | None) -> tuple[int, int] | None:
     if array.dtype.kind != "f" and array.dtype.itemsize < 8 and not limits.are_distances:
         return None
     found: list[tuple[int, int]] = []
@@ -238,7 +241,7 @@ def _first_fault(array: NDArray[Any], limits: Limits, n_jobs: int | None) -> tup
     return min(found, default=None)
 
 
-def _faults(values: NDArray[Any], limits: Limits) -> NDArray[np.bool_] | None:
+def _faults(values: Array, limits: Limits) -> NDArray[np.bool_] | None:
     """Which cells cannot be used, or None if it is plain that all can."""
     low = 0 if limits.are_distances else -limits.largest
     plain = np.inf if values.dtype.kind == "f" else _EXACT_INTEGERS
@@ -272,7 +275,7 @@ def _complaint(what: str, row: Any, column: Any, value: Any, limits: Limits) -> 
     return ValueError(f"{place} is {value}, which float64 cannot hold. Subtract an offset first.")
 
 
-def _from_objects(array: NDArray[Any], what: str) -> NDArray[np.float64]:
+def _from_objects(array: Array, what: str) -> NDArray[np.float64]:
     """Python numbers as float64. Text is refused even where it spells a number."""
     cells = array.astype(object)
     if not any(issubclass(kind, str | bytes) for kind in set(map(type, cells.flat))):
@@ -293,7 +296,7 @@ def _from_objects(array: NDArray[Any], what: str) -> NDArray[np.float64]:
     raise ValueError(f"{what}: row {row}, column {column} is {cell!r}: {kind}, not a number.")
 
 
-def is_missing(cell: Any) -> bool:
+def is_missing(cell: object) -> bool:
     """Whether an object is None, NaN or pandas' NA."""
     is_nan = isinstance(cell, float | np.floating) and cell != cell
     return cell is None or bool(is_nan) or type(cell).__name__ in ("NAType", "NaTType")

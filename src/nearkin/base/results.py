@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.base.arrays import Array
+
 ABSENT = -1
 BATCH_CELLS = 2**21  # queries × k, where a search is made in parts to bound its memory
 
@@ -19,10 +21,10 @@ Ragged = tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.int64]]
 Found = TypeVar("Found", Neighbours, Ragged)
 
 
-class Lists(Sequence[NDArray[Any]]):
+class Lists(Sequence[Array]):
     """One array for each query. Query i's is `values[starts[i] : starts[i + 1]]`."""
 
-    def __init__(self, counts: NDArray[np.int64], values: NDArray[Any]) -> None:
+    def __init__(self, counts: NDArray[np.int64], values: Array) -> None:
         self.starts, self.values = np.append(0, np.cumsum(counts)), values
 
     def __len__(self) -> int:
@@ -34,7 +36,7 @@ class Lists(Sequence[NDArray[Any]]):
             return [self[at] for at in chosen]
         return self.values[self.starts[chosen] : self.starts[chosen + 1]]
 
-    def __iter__(self) -> Iterator[NDArray[Any]]:
+    def __iter__(self) -> Iterator[Array]:
         edges = self.starts.tolist()
         return map(self.values.__getitem__, map(slice, edges, edges[1:]))
 
@@ -47,9 +49,7 @@ def blank(queries: int, k: int) -> Neighbours:
     return np.full((queries, k), np.inf), np.full((queries, k), ABSENT, np.int64)
 
 
-def in_order(
-    queries: int, owners: NDArray[Any], distances: NDArray[Any], ids: NDArray[Any], radius: float
-) -> Ragged:
+def in_order(queries: int, owners: Array, distances: Array, ids: Array, radius: float) -> Ragged:
     """Lists from pairs, each query's in the order of their rows, less those beyond `radius`."""
     if radius < np.inf:
         near = distances <= radius
@@ -95,7 +95,7 @@ def only(found: Ragged, kept: NDArray[np.bool_]) -> Ragged:
     return counts - np.bincount(losers, minlength=len(counts)), distances[kept], ids[kept]
 
 
-def split(counts: NDArray[np.int64], values: NDArray[Any]) -> NDArray[Any]:
+def split(counts: NDArray[np.int64], values: Array) -> Array:
     """`Lists` as scikit-learn has them: an array of arrays."""
     return np.fromiter(Lists(counts, values), object, len(counts))
 
@@ -140,7 +140,7 @@ def shifted(found: Found, start: int) -> Found:
     return cast(Found, (*found[:-1], np.where(found[-1] == ABSENT, ABSENT, found[-1] + start)))
 
 
-def renumber(ids: NDArray[np.int64], numbers: NDArray[Any]) -> NDArray[np.int64]:
+def renumber(ids: NDArray[np.int64], numbers: Array) -> NDArray[np.int64]:
     """Positions in a subset of the rows, as the row numbers that the subset came from."""
     return np.where(ids == ABSENT, ids, numbers[ids])
 

@@ -1,7 +1,9 @@
 """The client's side: one `Index` for each partition, and a tree of merges above them."""
 
+import functools
 import itertools
 import math
+import operator
 import uuid
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -11,14 +13,17 @@ import dask
 import numpy as np
 
 from nearkin.base.arrays import Array
-from nearkin.base.checks import check_k
+from nearkin.base.checks import Limits, check_k
 from nearkin.base.results import BATCH_CELLS
 from nearkin.base.threads import pieces
 from nearkin.distributed import shards, sources
 from nearkin.distributed.cluster import Cluster
-from nearkin.distributed.shards import BUILD, Found, Moments, Scaling
+from nearkin.distributed.shards import BUILD, Found, Scaling
+from nearkin.metrics.facts import facts
 from nearkin.metrics.fitted import FittedMetric
-from nearkin.metrics.table import first_limits
+from nearkin.metrics.moments import Moments
+from nearkin.metrics.preparations import usable_variances
+from nearkin.metrics.table import MetricLike
 
 FAN_IN = 8  # lists that one task merges
 BATCH_PAIRS = 2**31  # rows × queries in a task: seconds of work, which a dead worker loses
@@ -32,7 +37,7 @@ class Shards:
     def __init__(
         self,
         source: sources.Source,
-        metric: tuple[Any, float | None, Mapping[str, Any] | None],
+        metric: tuple[MetricLike, float | None, Mapping[str, Any] | None],
         client: Any,
         check_tags: Callable[[Any, int], Array],
         *,
@@ -56,39 +61,53 @@ class Shards:
         self.tags = [own for own in tags if own is not None]  # as `shards.describe` gives them
 
     def _learn(
-        self, source: sources.Source, name: Any, p: Any, given: Any, standardise: bool
+        self,
+        source: sources.Source,
+        name: MetricLike,
+        p: float | None,
+        given: Mapping[str, Any] | None,
+        standardise: bool,
     ) -> tuple[FittedMetric, Scaling | None]:
-        """One measure for all shards. What it learns comes from a pass over all of their rows."""
-        if name == "precomputed":
+        """One metric for all shards. It learns from them what it would learn from all the rows."""
+        known = facts(name)
+        if known.is_precomputed:
             raise ValueError("metric='precomputed' cannot be sharded.")
         parameters = {key: value for key, value in dict(given or {}).items() if value is not None}
-        centre, scaling = np.broadcast_to(0.0, self.columns), None
-        is_full = name == "mahalanobis"
-        learns = (is_full or name == "seuclidean") and not {"V", "VI"} & set(parameters)
-        if standardise or learns or is_full:
-            counts, centre, squares = self._moments(source, name, is_full)
+        origin, scaling = np.broadcast_to(0.0, (1, self.columns)), None
+        learns = known.learns(parameters)
+        if standardise or learns or known.whitens:
+            moments, sample = self._summary(source, known.limits, learns and known.whitens)
+            origin, spread = np.median(sample, axis=0, keepdims=True), moments.spread(1)
             if standardise:
-                variances = (squares.diagonal() if is_full else squares) / np.maximum(counts, 1)
-                # As in StandardScaler, a column that varies only by rounding is not magnified.
-                noise = np.maximum(np.square(counts * centre * 2.0**-52), 1e-300)
-                deviations = np.sqrt(np.where(variances > noise, variances, 1))
-                scaling, centre = Scaling(centre, deviations), np.zeros(self.columns)
-                squares = squares / deviations / (deviations[:, None] if is_full else deviations)
+                scaling = _scaling(moments)
+                origin, sizes = scaling(origin), scaling.deviations
+                spread = spread / sizes / (sizes[:, None] if spread.ndim == 2 else sizes)
             if learns:
-                spread = squares / np.maximum(counts - 1, 1)
-                parameters["V"] = spread if is_full else np.where(spread > 1e-300, spread, 1)
-        return FittedMetric.find(name, p, parameters, centre[None], 1), scaling
+                parameters["V"] = spread if known.whitens else usable_variances(spread)
+        return FittedMetric.find(name, p, parameters, origin, 1), scaling
 
-    def _moments(self, source: sources.Source, name: Any, has_products: bool) -> Moments:
-        measure = partial(shards.moments, limits=first_limits(name), has_products=has_products)
-        parts = [_task(measure, "nearkin_moments")(*pair[::-1]) for pair in enumerate(source.parts)]
-        (found,) = self._cluster.compute([_tree(dask.delayed(shards.combined), parts)])
-        if found is None:
+    def _summary(self, source: sources.Source, limits: Limits, products: bool) -> shards.Summary:
+        """Two passes over the rows: see `metrics.moments`."""
+        first, second = (
+            _task(shards.extent, "nearkin_extent"),
+            _task(shards.summary, "nearkin_sums"),
+        )
+        tasks = [first(part, at, limits) for at, part in enumerate(source.parts)]
+        counts, extents = zip(*self._cluster.compute(tasks), strict=True)
+        if not any(counts):
             raise ValueError(NOTHING)
-        return Moments(*found)
+        whole = functools.reduce(operator.add, filter(None, extents))
+        *starts, total = itertools.accumulate(counts, initial=0)
+        tasks = [
+            second(part, at, limits, whole, (starts[at], total), products)
+            for at, part in enumerate(source.parts)
+            if counts[at]
+        ]
+        ((moments, sample),) = self._cluster.compute([_tree(dask.delayed(shards.combined), tasks)])
+        return moments, sample
 
     def answer(
-        self, queries: Any, k: Any, finish: Callable[[Found], Any], likes: list[Array]
+        self, queries: Any, k: int, finish: Callable[[Found], Any], likes: list[Array]
     ) -> list[Any]:
         """The arrays that `finish` makes of each query's k nearest rows. They are like `likes`.
 
@@ -143,6 +162,14 @@ class Shards:
         )
         lists = [search(shard, batch, k, at) for shard, at in zip(self._kept, starts, strict=False)]
         return _tree(_task(partial(shards.merged, k), "nearkin_merge"), lists)
+
+
+def _scaling(moments: Moments) -> Scaling:
+    means, spread = moments.means(), moments.spread(0)
+    variances = spread.diagonal() if spread.ndim == 2 else spread
+    # As in StandardScaler, a column that varies only by rounding is not magnified.
+    noise = np.maximum(np.square(moments.counts.astype(float) * means * 2.0**-52), 1e-300)
+    return Scaling(means, np.sqrt(np.where(variances > noise, variances, 1)))
 
 
 def _task(function: Callable[..., Any], name: str) -> Any:

@@ -11,37 +11,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.base.arrays import Array
+from nearkin.base.arrays import Array, Matrix, MatrixLike
 from nearkin.base.checks import Limits, check_queries, check_rows, is_sparse
 from nearkin.base.results import merge
 from nearkin.base.threads import pieces
 from nearkin.index import Index
 from nearkin.metrics.fitted import FittedMetric
+from nearkin.metrics.moments import Extent, Moments, sample
 from nearkin.metrics.preparations import CHUNK_CELLS
 
 BUILD = "nearkin_build"  # the name of the tasks whose results are shards
 
-
-class Moments(NamedTuple):
-    """By column, leaving out NaN: how many values, their mean, and their squared deviations."""
-
-    counts: Array
-    means: Array
-    squares: Array  # summed; or the matrix of summed products
-
-
-def combined(parts: Sequence[Moments | None]) -> Moments | None:
-    """The moments of all these rows together, by Chan's formula, which subtracts no large sums."""
-    whole = None
-    for part in filter(None, parts):
-        if whole is not None:
-            counts, gaps = whole.counts + part.counts, part.means - whole.means
-            share = part.counts / np.maximum(counts, 1)
-            between = gaps * (gaps if part.squares.ndim == 1 else gaps[:, None])
-            squares = whole.squares + part.squares + between * whole.counts * share
-            part = Moments(counts, whole.means + gaps * share, squares)
-        whole = part
-    return whole
+Part = Any  # a computed partition, from any library that Dask wraps; or a pair of it and its tags
+Summary = tuple[Moments, Array]  # and a sample of the rows
 
 
 @dataclass(frozen=True)
@@ -49,7 +31,7 @@ class Scaling:
     means: Array
     deviations: Array
 
-    def __call__(self, values: Any) -> Array:
+    def __call__(self, values: Matrix) -> Array:
         """As in scikit-learn, float32 stays float32."""
         values = values.toarray() if is_sparse(values) else values
         scaled = np.empty(values.shape, np.float32 if values.dtype == np.float32 else np.float64)
@@ -86,8 +68,7 @@ def _blaming(what: str, number: int) -> Iterator[None]:
         raise kind(f"In partition {number} of the {what}: {error}") from error
 
 
-def moments(part: Any, number: int, limits: Limits, has_products: bool) -> Moments | None:
-    """Those of one part's rows, if it has any."""
+def _dense_rows(part: Part, number: int, limits: Limits) -> Array | None:
     table = part[0] if isinstance(part, tuple) else part
     if not table.shape[0]:
         return None
@@ -95,21 +76,32 @@ def moments(part: Any, number: int, limits: Limits, has_products: bool) -> Momen
         rows = check_rows(table, limits, 1)
         if is_sparse(rows):
             raise ValueError("sparse rows cannot be standardised, nor take this metric.")
-    found = []
-    for some in pieces(len(rows), CHUNK_CELLS // rows.shape[1]):
-        values = rows[some].astype(np.float64)
-        counts = len(values) - np.isnan(values).sum(axis=0)
-        origin = np.nan_to_num(np.fmin.reduce(values))  # so that a constant column gives exactly 0
-        values -= origin
-        means = np.nansum(values, axis=0) / np.maximum(counts, 1)
-        values = np.nan_to_num(values - means, copy=False)
-        squares = np.einsum("ij,ik->jk" if has_products else "ij,ij->j", values, values)
-        found.append(Moments(counts, origin + means, squares))
-    return combined(found)
+    return rows
+
+
+def extent(part: Part, number: int, limits: Limits) -> tuple[int, Extent | None]:
+    """How many rows a part has, and their extent if it has any."""
+    rows = _dense_rows(part, number, limits)
+    return (0, None) if rows is None else (len(rows), Extent.of(rows))
+
+
+def summary(
+    part: Part, number: int, limits: Limits, whole: Extent, span: tuple[int, int], products: bool
+) -> Summary:
+    """That of a part with rows. `span` holds its first row's position and the count of all rows."""
+    rows = _dense_rows(part, number, limits)
+    assert rows is not None
+    return Moments.of(rows, whole, has_products=products), sample(rows, *span)
+
+
+def combined(parts: Sequence[Summary]) -> Summary:
+    """The summary of all these parts together."""
+    moments, samples = zip(*parts, strict=True)
+    return sum(moments[1:], moments[0]), np.concatenate(samples)
 
 
 def build(
-    part: Any,
+    part: Part,
     number: int,
     fitted: FittedMetric,
     scaling: Scaling | None,
@@ -134,7 +126,9 @@ def describe(shard: Shard, has_classes: bool) -> tuple[int, Array | None]:
     return count, np.unique(shard.tags) if has_classes else shard.tags[:0].copy()
 
 
-def ready(queries: Any, columns: int, fitted: FittedMetric, scaling: Scaling | None) -> Any:
+def ready(
+    queries: MatrixLike, columns: int, fitted: FittedMetric, scaling: Scaling | None
+) -> Matrix:
     """Queries as every shard takes them."""
     checked = check_queries(queries, columns, fitted.limits, 1)
     checked = scaling(checked) if scaling else checked
@@ -142,12 +136,12 @@ def ready(queries: Any, columns: int, fitted: FittedMetric, scaling: Scaling | N
     return checked
 
 
-def ready_part(queries: Any, number: int, *arguments: Any) -> Any:
+def ready_part(queries: Part, number: int, *arguments: Any) -> Matrix:
     with _blaming("queries", number):
         return ready(queries, *arguments)
 
 
-def search(shard: Shard, queries: Any, k: int, start: int) -> Found:
+def search(shard: Shard, queries: Matrix, k: int, start: int) -> Found:
     assert shard.index is not None
     distances, numbers = shard.index.search(queries, min(k, len(shard.index)))
     return Found(distances, numbers + start, None if shard.tags is None else shard.tags[numbers])

@@ -82,7 +82,7 @@ def piece_size(columns: int, *, is_short_of_memory: bool) -> int:
 def build(
     values: Any, metric: Metric, n_jobs: int | None, *, owned: bool = False, is_warm: bool = False
 ) -> Engine:
-    """An engine for checked rows, dense or CSR, which it copies unless they are `owned` or mapped.
+    """An engine for checked rows, dense or CSR, which it copies unless they are `owned`.
 
     `is_warm` says that kernels are loaded, so that small jobs need not avoid them.
     """
@@ -90,7 +90,7 @@ def build(
         size = piece_size(values.shape[1], is_short_of_memory=True)
         for_piece = partial(_in_memory, metric=metric, n_jobs=n_jobs, owned=True, is_warm=False)
         return StreamedEngine(len(values), size, values.__getitem__, for_piece)
-    return _in_memory(values, metric, n_jobs, owned or mapped.stays_in_file(values), is_warm)
+    return _in_memory(values, metric, n_jobs, owned, is_warm)
 
 
 def _in_memory(

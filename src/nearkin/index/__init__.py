@@ -9,7 +9,6 @@ A search reads `_now` once and takes no lock. An update checks its input, makes 
 the lock, and puts it in `_now` as its last step.
 """
 
-import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
@@ -28,14 +27,15 @@ from nearkin.base.checks import (
     names_of,
     narrowed,
 )
+from nearkin.base.locks import ProcessLock
 from nearkin.base.results import Lists, Ragged
 from nearkin.engines import choice
 from nearkin.index.ids import Ids, check_ids, following, is_per_query
 from nearkin.index.searches import Search, in_form
 from nearkin.index.segments import Segment, View, common_dtype, surviving_rows
 from nearkin.index.snapshot import Snapshot
+from nearkin.metrics.facts import facts
 from nearkin.metrics.fitted import FittedMetric
-from nearkin.metrics.table import first_limits
 from nearkin.storage import Saveable, Stacked
 
 
@@ -43,7 +43,7 @@ class Index(Saveable):
     """Exact nearest-neighbour search.
 
     Answers are those of a float64 brute force, ordered by distance and then by order of insertion.
-    The index keeps its own copy of the rows, unless they are a large read-only memory map. Any
+    The index keeps its own copy of the rows, unless they are mapped and too large for memory. Any
     number of threads may search and update it at once.
 
     Parameters
@@ -79,7 +79,7 @@ class Index(Saveable):
         metric_params: Mapping[str, Any] | None = None,
     ) -> None:
         self.n_jobs, self.column_names = check_n_jobs(n_jobs), names_of(rows)
-        values = check_rows(rows, first_limits(metric), self.n_jobs)
+        values = check_rows(rows, facts(metric).limits, self.n_jobs)
         fitted = FittedMetric.find(metric, p, metric_params, values, self.n_jobs)
         self._start(values, fitted, None if ids is None else check_ids(ids, values.shape[0]))
 
@@ -88,7 +88,7 @@ class Index(Saveable):
     ) -> None:
         """Index checked rows, of which there may be none."""
         count, self.columns = values.shape
-        self.metric, self._lock, self.dtype = fitted.name, threading.Lock(), values.dtype
+        self.metric, self._lock, self.dtype = fitted.name, ProcessLock(), values.dtype
         self._sparse_type = choice.sparse_type(values, fitted.metric)
         # Most searches need nothing between the check and the engine.
         self._is_plain = self._sparse_type is None and fitted.metric.is_plain
@@ -186,7 +186,7 @@ class Index(Saveable):
         """
         self._check_can_change("add")
         check_names(rows, self.column_names, "rows")
-        with self._lock:
+        with self._lock.own():
             now = self._now
             values = check_queries(rows, self.columns, now.fitted.limits, self.n_jobs, "rows")
             if now.count + values.shape[0] > MOST_ROWS:
@@ -205,20 +205,16 @@ class Index(Saveable):
         given = check_ids(ids, None)
         if not len(given):
             return
-        with self._lock:
+        with self._lock.own():
             now = self._now
             numbers, unknown = now.locate(now.comparable(given, "ids"))
             for name in unknown[:1].tolist():
                 raise ValueError(f"The index has no row with id {name!r}. Nothing was removed.")
-            try:
-                self._now = now.without(numbers, self.n_jobs)
-            finally:
-                if self._now is now:
-                    now.restore(numbers)
+            self._now = now.without(numbers, self.n_jobs)
 
     def compact(self) -> None:
         """Rebuild now what updates have left in pieces. The index also does so by itself."""
-        with self._lock:
+        with self._lock.own():
             self._now = self._now.compacted(self.n_jobs)
 
     def _check_can_change(self, what: str) -> None:
@@ -247,14 +243,15 @@ class Index(Saveable):
         if allow is not None:
             self._check_can_change("allow")
         count = now.count if queries is None else queries.shape[0]
-        if not now.whole and now.repays_compacting(count, k) and self._lock.acquire(blocking=False):
+        lock = self._lock.own()
+        if not now.whole and now.repays_compacting(count, k) and lock.acquire(blocking=False):
             try:
                 if self._now is now:
                     now = self._now = now.compacted(self.n_jobs)
             except MemoryError:  # the search can do without
                 now.give_up_compacting()
             finally:
-                self._lock.release()
+                lock.release()
         return Search(now, self._sparse_type, self.n_jobs)
 
     def rows(self) -> Any:
@@ -301,7 +298,7 @@ class Index(Saveable):
 
     def to_state(self) -> dict[str, Any]:
         now = self._now
-        if now.whole or self._sparse_type or not now.views:
+        if self._sparse_type or not now.views:
             rows = self._rows_of(now)
         else:
             rows = Stacked((now.count, self.columns), common_dtype(now.views), now.chunks())

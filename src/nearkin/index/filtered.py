@@ -7,12 +7,12 @@ cost more than measuring each wanted row, or indexing those rows alone, that is 
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.base.locks import cached_property
 from nearkin.base.results import ABSENT, BATCH_CELLS, Neighbours, Ragged, only
 from nearkin.base.threads import pieces
 from nearkin.engines import choice
@@ -117,15 +117,9 @@ class FilteredSegment:
 
 
 def _build(segment: Segment, numbers: Numbers, n_jobs: int | None) -> Engine:
-    is_warm = segment.engine.name != "pairwise"
-
-    def build(rows: Any) -> Engine:
-        return choice.build(rows, segment.metric, n_jobs, owned=True, is_warm=is_warm)
-
-    size = choice.piece_size(segment.width, is_short_of_memory=segment.is_streamed)
-    if len(numbers) <= size:
-        return build(segment.rows(numbers))
-    return StreamedEngine(len(numbers), size, lambda part: segment.rows(numbers[part]), build)
+    if len(numbers) <= choice.piece_size(segment.width, is_short_of_memory=segment.is_streamed):
+        return segment.build(segment.rows(numbers))
+    return segment.streamed(len(numbers), lambda part: segment.rows(numbers[part]))
 
 
 def _mask(numbers: Numbers, count: int) -> NDArray[np.bool_]:

@@ -6,17 +6,19 @@ array of stamps, and a removal copies nothing and changes no earlier view.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.base.checks import is_sparse
+from nearkin.base.locks import cached_property
+from nearkin.base.mapped import MappedRows
 from nearkin.base.results import ABSENT
 from nearkin.base.threads import pieces
 from nearkin.engines import choice
 from nearkin.engines.contract import Engine
+from nearkin.engines.streamed import StreamedEngine
 from nearkin.index.ids import Ids, Numbers, finder
 from nearkin.index.subsets import Subsets
 from nearkin.metrics.table import Metric
@@ -41,12 +43,26 @@ class Segment:
         self.is_small = choice.is_small(self.count, self.width) and not self.is_streamed
         self._values, self._owned, self._n_jobs = values, owned, n_jobs
         self._is_warm, self.subsets = False, Subsets(0 if self.is_streamed else self.count)
+        self._last_removal = 0, np.empty(0, np.int64)  # the rows alive before it, and its own
+        self._mapped = MappedRows(values, n_jobs) if self.is_streamed else None
 
     @cached_property
     def engine(self) -> Engine:
+        if self._mapped is not None:
+            return self.streamed(self.count, self._mapped.read)
         return choice.build(
             self._values, self.metric, self._n_jobs, owned=self._owned, is_warm=self._is_warm
         )
+
+    def build(self, rows: Any) -> Engine:
+        """An engine for a copy of some of the rows."""
+        is_warm = self.engine.name != "pairwise"
+        return choice.build(rows, self.metric, self._n_jobs, owned=True, is_warm=is_warm)
+
+    def streamed(self, count: int, read: Callable[[Any], Any]) -> Engine:
+        """An engine that indexes a piece of the rows at a time. `read` gives a copy of some."""
+        size = choice.piece_size(self.width, is_short_of_memory=self.is_streamed)
+        return StreamedEngine(count, size, read, self.build)
 
     def settle(self, *, is_searched: bool = False, is_warm: bool = False) -> None:
         """Make it ready to share. A small one may be merged unsearched, so its engine can wait."""
@@ -64,13 +80,23 @@ class Segment:
     def stamps(self) -> NDArray[np.int32]:
         return np.zeros(self.count, np.int32)
 
+    def stamp(self, numbers: Numbers, alive: int) -> None:
+        """Remove these rows, out of the `alive` that are left."""
+        before, earlier = self._last_removal
+        if before == alive:  # that removal was cut short, by an error or by a fork
+            self.stamps[earlier] = 0
+        self._last_removal = alive, numbers
+        self.stamps[numbers] = alive
+
     @cached_property
     def find(self) -> Callable[[Ids], Numbers]:
         return finder(self.ids, self.count)
 
     def rows(self, numbers: Numbers | None = None) -> Any:
         """A copy of these rows, or else all rows, which must not be written to."""
-        values = self._values
+        if self._mapped is not None and numbers is None:
+            return self._mapped.whole()
+        values = None if self.is_streamed else self._values
         if values is not None:
             return values if numbers is None else values[numbers]
         return self.engine.values() if numbers is None else self.engine.take(numbers)
@@ -107,11 +133,16 @@ class View(NamedTuple):
 
     def chunks(self) -> Iterator[Any]:
         """The surviving rows, in order."""
-        if not self.removed:
+        if not self.removed and not self.segment.is_streamed:
             yield self.segment.rows()
             return
         for part in pieces(self.segment.count, COPIED_CELLS // self.segment.width):
-            yield self.segment.rows(part.start + np.flatnonzero(self.sees(part)))
+            numbers = (
+                np.flatnonzero(self.sees(part))
+                if self.removed
+                else np.arange(part.stop - part.start)
+            )
+            yield self.segment.rows(part.start + numbers)
 
 
 def common_dtype(views: Sequence[View]) -> np.dtype[Any]:

@@ -110,19 +110,14 @@ class Snapshot:
         return Snapshot(views, self.fitted, id_type, next_id)._tidied(n_jobs)
 
     def without(self, numbers: Sequence[Numbers], n_jobs: int | None) -> "Snapshot":
-        """Remove these rows of each view. `restore` must follow if the result is not put to use."""
+        """Remove these rows of each view."""
         views = []
         for view, own in zip(self.views, numbers, strict=True):
             if len(own):
-                view.segment.stamps[own] = view.alive
+                view.segment.stamp(own, view.alive)
             if len(own) < view.alive:
                 views.append(View(view.segment, view.alive - len(own)))
         return self._with(views)._tidied(n_jobs)
-
-    def restore(self, numbers: Sequence[Numbers]) -> None:
-        """Undo `without`, whose stamps would count in the next removal."""
-        for view, own in zip(self.views, numbers, strict=True):
-            view.segment.stamps[own] = 0
 
     def compacted(self, n_jobs: int | None) -> "Snapshot":
         """The same rows in one segment, apart from those that do not fit in memory."""
@@ -162,7 +157,7 @@ class Snapshot:
         return self
 
     def _tidied(self, n_jobs: int | None) -> "Snapshot":
-        if self.fitted.learned and self.views:
+        if self.fitted.metric.learned and self.views:
             return self._relearned(n_jobs)
         runs: list[list[View]] = []  # newest first
         later = 0

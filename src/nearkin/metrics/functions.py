@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.base.arrays import Array
+from nearkin.base.arrays import Array, Matrix
 from nearkin.base.checks import is_sparse
 
 BOOLEAN = ("dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
@@ -26,7 +26,7 @@ def from_scipy(name: str, parameters: dict[str, Any], queries: Array, rows: Arra
     return np.nan_to_num(distances, nan=FOR_ZERO_ROWS[name]) if name in FOR_ZERO_ROWS else distances
 
 
-def _bray_curtis(weights: Any, queries: Array, rows: Array) -> Array:
+def _bray_curtis(weights: Array | None, queries: Array, rows: Array) -> Array:
     """Σ|x − q| / Σ(|x| + |q|), as in scikit-learn. SciPy's differs for negative values."""
     gaps = from_scipy("cityblock", {"w": weights}, queries, rows)
     origin = np.zeros((1, rows.shape[1]))
@@ -48,7 +48,9 @@ def scaled_norms(p: float, weights: Array | None, queries: Array, rows: Array) -
     return norms
 
 
-def each_pair(function: Callable[..., float], parameters: Any, queries: Any, rows: Any) -> Array:
+def each_pair(
+    function: Callable[..., float], parameters: dict[str, Any], queries: Matrix, rows: Matrix
+) -> Array:
     """The user's function of two rows."""
     if is_sparse(rows):  # as matrices of one row, which is what scikit-learn passes
         queries, rows = ([part[[at]] for at in range(part.shape[0])] for part in (queries, rows))

@@ -3,20 +3,19 @@
 A prepared row depends on that row alone, never on the batch that it came in.
 """
 
-import functools
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nearkin.base.arrays import Array
-from nearkin.base.threads import pieces
+from nearkin.metrics.moments import Moments, sample
 
 CHUNK_CELLS = 2**18
 LATITUDE_LIMIT = float(np.float32(np.pi / 2))  # a little over π/2, so float32 poles are allowed
 
 
-def per_column(values: Any, name: str, columns: int) -> Array:
+def per_column(values: ArrayLike, name: str, columns: int) -> Array:
     """A parameter with one finite number, 0 or more, for each column."""
     array = np.array(values, np.float64)
     if array.shape != (columns,):
@@ -64,33 +63,43 @@ def check_places(rows: Array, what: str) -> None:
         )
 
 
-def _moment(rows: Array, of: Callable[[Array], Array]) -> Array:
-    """The sum of `of` over the centred rows, divided by their number less one."""
-    origin = rows[0].astype(np.float64)  # taken off first, so that a constant column gives 0
-    chunks = pieces(len(rows), CHUNK_CELLS // rows.shape[1])
-    mean = sum((rows[part] - origin).sum(axis=0) for part in chunks) / len(rows)
-    total = sum(of(np.ascontiguousarray(rows[part] - origin - mean)) for part in chunks)
-    return np.asarray(total / max(1, len(rows) - 1))
+def usable_variances(learned: Array) -> Array:
+    """Variances that leave a constant column unscaled."""
+    return np.where(learned > 1e-300, learned, 1)
 
 
-def precisions(rows: Array, variances: Any) -> Array:
-    """1 / each column's variance. Learned from the rows, a constant column is left unscaled."""
+def precisions(rows: Array, variances: ArrayLike | None) -> Array:
+    """1 / each column's variance. Without `variances`, the rows' own."""
     if variances is None:
-        learned = _moment(rows, lambda part: (part * part).sum(axis=0))
-        return 1 / np.where(learned > 1e-300, learned, 1)
+        return 1 / usable_variances(Moments.of(rows).spread(1))
     given = per_column(variances, "V", rows.shape[1])
     if given.min() < 1e-300:
         raise ValueError(f"V[{given.argmin()}] is {given.min():g}, but a variance must be above 0.")
     return 1 / given
 
 
-def whitener(rows: Array, inverse: Any, covariance: Any) -> Callable[[Array], Array] | None:
+@dataclass(frozen=True, eq=False)
+class Whitener:
+    """Moves rows to an origin among them, which keeps their precision, and projects them."""
+
+    origin: Array
+    axes: Array
+
+    def __call__(self, rows: Array) -> Array:
+        # One dot product for each cell: a matrix product's rounding would depend on the batch.
+        projected: Array = np.vecdot((rows - self.origin)[:, None, :], self.axes)
+        return projected
+
+
+def whitener(
+    rows: Array, inverse: ArrayLike | None, covariance: ArrayLike | None
+) -> Whitener | None:
     """A map under which Mahalanobis distance is Euclidean, or None if `inverse` is indefinite."""
     columns = rows.shape[1]
     if inverse is None and covariance is None:
-        covariance = _moment(rows, lambda part: np.einsum("ij,ik->jk", part, part))
-    name, matrix = ("V", covariance) if inverse is None else ("VI", inverse)
-    matrix = np.atleast_2d(np.array(matrix, np.float64))
+        covariance = Moments.of(rows, has_products=True).spread(1)
+    name, given = ("V", covariance) if inverse is None else ("VI", inverse)
+    matrix = np.atleast_2d(np.array(given, np.float64))
     if matrix.shape != (columns, columns) or not np.isfinite(matrix).all():
         raise ValueError(f"{name} must be a finite {columns} × {columns} matrix.")
     # With a unit diagonal, columns of very different sizes keep their precision.
@@ -109,11 +118,4 @@ def whitener(rows: Array, inverse: Any, covariance: Any) -> Callable[[Array], Ar
             f"{abs(vectors[:, 0]).argmax()} is constant or follows from others, or there are too "
             "few rows. Drop that column, or pass metric_params={'VI': ...}."
         )
-    origin = np.median(rows[:: max(1, len(rows) // 64)].astype(np.float64), axis=0)
-    return functools.partial(_project, origin, np.ascontiguousarray(axes))
-
-
-def _project(origin: Array, axes: Array, rows: Array) -> Array:
-    # One dot product for each cell: a matrix product's rounding would depend on the batch.
-    projected: Array = np.vecdot((rows - origin)[:, None, :], axes)
-    return projected
+    return Whitener(np.median(sample(rows, 0, len(rows)), axis=0), np.ascontiguousarray(axes))

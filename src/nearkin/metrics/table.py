@@ -2,18 +2,23 @@
 
 import enum
 import functools
+import inspect
 import math
-import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from nearkin.base.arrays import Array
+from nearkin.base.arrays import Array, Matrix
 from nearkin.base.checks import LARGEST_VALUE, Limits, is_sparse
 from nearkin.metrics import forms, functions, preparations
+from nearkin.metrics.facts import Facts, facts
 from nearkin.metrics.forms import Form
+
+# What a user can pass as `metric`: a name, a function of two rows, or a `DistanceMetric`.
+MetricLike = str | Callable[..., float]
 
 HIGHEST_POWER = 20  # above it, powers of ordinary differences leave float64's range
 
@@ -39,9 +44,17 @@ class Metric:
     weights: Array | None = None
     prepare: Callable[[Array], Array] | None = None  # applied to rows and queries alike
     unit: bool = False  # after that, they are scaled to length 1
-    function: Callable[[Any, Any], Any] | None = None  # all distances between queries and rows
+    function: Callable[[Matrix, Matrix], Array] | None = (
+        None  # all distances between queries and rows
+    )
     frees_gil: bool = False  # `function` does, so threads help
     takes_sparse: bool = False
+    # The arrays that came from the rows. They are saved, since their last bits depend on the CPU.
+    learned: Mapping[str, Array] = field(default_factory=dict)
+
+    @property
+    def facts(self) -> Facts:
+        return facts(self.name)
 
     def totals(self, rows: Array, queries: Array) -> Array:
         """The total for each pair of a row and a query, in C-contiguous float64."""
@@ -71,7 +84,7 @@ class Metric:
     def limits(self) -> Limits:
         """The values for which no total overflows."""
         if self.form is None:
-            return first_limits(self.name)
+            return self.facts.limits
         heaviest = 1.0 if self.weights is None else max(1.0, float(self.weights.max()))
         power = max(2.0, self.power)
         largest = LARGEST_VALUE ** (2 / power) * 2 ** (2 / power - 1)
@@ -80,9 +93,10 @@ class Metric:
     @property
     def is_plain(self) -> bool:
         """Whether any dense queries within `limits` get a full, final answer from an engine."""
-        return self.name not in ("haversine", "nan_euclidean", "precomputed")
+        own = self.facts
+        return not (own.takes_places or own.allows_nan or own.is_precomputed)
 
-    def check(self, values: Any, what: str) -> None:
+    def check(self, values: Matrix, what: str) -> None:
         """Refuse rows or queries that make no sense for this metric."""
         if what == "rows" and is_sparse(values) and not self.takes_sparse:
             names = ", ".join(metric.name for metric in FIXED if metric.takes_sparse)
@@ -90,9 +104,10 @@ class Metric:
                 f"Metric {self.name!r} not valid for sparse input. "
                 f"Sparse rows take {names}, all without weights, or a function."
             )
-        if self.name == "haversine":
+        own = self.facts
+        if own.takes_places:
             preparations.check_places(values.toarray() if is_sparse(values) else values, what)
-        if self.name == "precomputed" and what == "rows" and values.shape[0] != values.shape[1]:
+        if own.is_precomputed and what == "rows" and values.shape[0] != values.shape[1]:
             raise ValueError(f"Precomputed matrix must be square, but has shape {values.shape}.")
 
     def stretch(self, columns: int) -> Array:
@@ -126,7 +141,7 @@ FIXED = (
 )
 
 
-def _minkowski(rows: Any, p: float = 2, w: Any = None) -> Metric:
+def _minkowski(rows: Matrix, p: float = 2, w: ArrayLike | None = None) -> Metric:
     if isinstance(p, bool) or not isinstance(p, int | float | np.number) or not p > 0:
         raise ValueError(f"p must be a number above 0, not {p!r}.")
     if math.log10(rows.shape[1] + 1) / p > 100:
@@ -145,30 +160,46 @@ def _minkowski(rows: Any, p: float = 2, w: Any = None) -> Metric:
     return Metric("minkowski", forms.POWERS, Ending.ROOT, power=float(p)).weighted(weights)
 
 
-def _hamming(rows: Any, w: Any = None) -> Metric:
+def _hamming(rows: Matrix, w: ArrayLike | None = None) -> Metric:
     weights = None if w is None else preparations.per_column(w, "w", rows.shape[1])
     divisor = float(rows.shape[1] if weights is None else weights.sum() or 1)
     return Metric("hamming", forms.UNEQUAL, divisor=divisor).weighted(weights)
 
 
-def _seuclidean(rows: Any, V: Any = None) -> Metric:
-    return replace(EUCLIDEAN, name="seuclidean").weighted(preparations.precisions(rows, V))
+def _seuclidean(rows: Matrix, V: ArrayLike | None = None) -> Metric:
+    metric = _with_precisions(rows.shape[1], preparations.precisions(rows, V))
+    return metric if V is None else replace(metric, learned={})
 
 
-def _mahalanobis(rows: Any, VI: Any = None, V: Any = None) -> Metric:
+def _with_precisions(columns: int, weights: Array) -> Metric:
+    weights = preparations.per_column(weights, "weights", columns)
+    return replace(EUCLIDEAN, name="seuclidean", learned={"weights": weights}).weighted(weights)
+
+
+def _mahalanobis(rows: Matrix, VI: ArrayLike | None = None, V: ArrayLike | None = None) -> Metric:
     whiten = preparations.whitener(rows, VI, V)
     if whiten is None:  # not a distance, strictly, but SciPy and scikit-learn compute it
         return _from_scipy("mahalanobis", rows, VI=np.array(VI, np.float64))
-    return replace(EUCLIDEAN, name="mahalanobis", prepare=whiten, takes_sparse=False)
+    return _with_axes(rows.shape[1], whiten.origin, whiten.axes)
 
 
-def _from_scipy(name: str, rows: Any, **parameters: Any) -> Metric:
+def _with_axes(columns: int, origin: Array, axes: Array) -> Metric:
+    learned = {"origin": np.array(origin, np.float64), "axes": np.array(axes, np.float64)}
+    if np.shape(origin) != (columns,) or np.shape(axes) != (columns, columns):
+        raise ValueError(f"the metric's axes do not suit {columns} columns")
+    whiten = preparations.Whitener(**learned)
+    return replace(
+        EUCLIDEAN, name="mahalanobis", prepare=whiten, takes_sparse=False, learned=learned
+    )
+
+
+def _from_scipy(name: str, rows: Matrix, **parameters: Any) -> Metric:
     return Metric(
         name, function=functools.partial(functions.from_scipy, name, parameters), frees_gil=True
     )
 
 
-def _fixed(metric: Metric, rows: Any, w: Any = None) -> Metric:
+def _fixed(metric: Metric, rows: Matrix, w: ArrayLike | None = None) -> Metric:
     if w is None:
         return metric
     weights = preparations.per_column(w, "w", rows.shape[1])
@@ -179,7 +210,7 @@ def _fixed(metric: Metric, rows: Any, w: Any = None) -> Metric:
     return metric.weighted(weights)
 
 
-def _nan_euclidean(rows: Any, missing_values: float = np.nan) -> Metric:
+def _nan_euclidean(rows: Matrix, missing_values: float = np.nan) -> Metric:
     metric = Metric("nan_euclidean", forms.KNOWN_SQUARES, Ending.SQUARE_ROOT)
     if np.isnan(missing_values):
         return metric
@@ -200,26 +231,16 @@ METRICS: dict[str, Callable[..., Metric]] = {
     "seuclidean": _seuclidean,
     "pyfunc": lambda rows, func, **parameters: find_metric(func, None, parameters, rows),
 }
-ALIASES = {
-    "cityblock": "manhattan",
-    "dot": "inner_product",
-    "infinity": "chebyshev",
-    "l1": "manhattan",
-    "l2": "euclidean",
-    "p": "minkowski",
-    "sokalmichener": "rogerstanimoto",
+RESTORERS: dict[str, Callable[..., Metric]] = {
+    "seuclidean": _with_precisions,
+    "mahalanobis": _with_axes,
 }
 POWERS = {"manhattan": 1, "euclidean": 2, "chebyshev": np.inf}  # these take weights too
 
 
-def first_limits(metric: Any) -> Limits:
-    """What rows must meet before `find_metric` can learn from them."""
-    if metric == "precomputed":
-        return Limits(sys.float_info.max, are_distances=True)
-    return Limits(allows_nan=metric == "nan_euclidean")
-
-
-def find_metric(metric: Any, p: Any, parameters: Mapping[str, Any] | None, rows: Any) -> Metric:
+def find_metric(
+    metric: MetricLike, p: float | None, parameters: Mapping[str, Any] | None, rows: Matrix
+) -> Metric:
     """The table's row for what a user passed, with anything that it learns from checked `rows`."""
     parameters = dict(parameters or {})
     if hasattr(metric, "pairwise"):  # scikit-learn's DistanceMetric
@@ -230,10 +251,9 @@ def find_metric(metric: Any, p: Any, parameters: Mapping[str, Any] | None, rows:
             function=functools.partial(functions.each_pair, metric, parameters),
             takes_sparse=True,
         )
-    name = ALIASES.get(metric, metric) if isinstance(metric, str) else None
+    name = facts(metric).name
     if name not in METRICS:
         raise ValueError(f"Unknown metric {metric!r}. Choose from {', '.join(sorted(METRICS))}.")
-    given = sorted(parameters)
     powers = {
         power for power in (p, parameters.pop("p", None), POWERS.get(name)) if power is not None
     }
@@ -244,13 +264,23 @@ def find_metric(metric: Any, p: Any, parameters: Mapping[str, Any] | None, rows:
         )
     if powers:
         name, parameters["p"] = "minkowski", powers.pop()
-    if is_sparse(rows) and name in ("mahalanobis", "seuclidean"):
+    if is_sparse(rows) and facts(name).scales_columns:
         Metric(name).check(rows, "rows")
     try:
-        return METRICS[name](rows, **parameters)
-    except TypeError as error:
-        if "argument" not in str(error):
-            raise
+        _signature(name).bind(rows, **parameters)
+    except TypeError:
+        given = sorted(parameters.keys() - {"p"})
         raise ValueError(
             f"metric={metric!r} does not go with metric_params holding {given}."
-        ) from error
+        ) from None
+    return METRICS[name](rows, **parameters)
+
+
+@functools.cache
+def _signature(name: str) -> inspect.Signature:
+    return inspect.signature(METRICS[name])
+
+
+def restore_metric(name: str, learned: Mapping[str, Array], columns: int) -> Metric:
+    """The metric whose `learned` these were."""
+    return RESTORERS[facts(name).name](columns, **learned)

@@ -48,7 +48,7 @@ class Saveable:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        """The object again. Large arrays in `state` are read-only maps of the file."""
+        """The object again. It may keep the arrays in `state`."""
         raise NotImplementedError
 
 
@@ -59,8 +59,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     with open(path, "rb") as file:
         try:
-            reader = container.Reader(file)
-            thing = values.decode(reader.tree(), reader.array, _restore)
+            thing = values.decode(container.Reader(file).tree(), _restore)
             if not isinstance(thing, Saveable):
                 raise ValueError("it holds no index or model")
         except container.RefusedError as error:
@@ -80,7 +79,7 @@ def _class_of(kind: str) -> type[Saveable]:
     return found
 
 
-def _describe(thing: Any) -> tuple[str, dict[str, Any]] | None:
+def _describe(thing: object) -> tuple[str, dict[str, Any]] | None:
     kind = type(thing).__name__
     if kind in KINDS and isinstance(thing, Saveable) and type(thing) is _class_of(kind):
         return kind, thing.to_state()

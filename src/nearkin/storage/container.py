@@ -3,28 +3,33 @@
 The reader believes no size until it has compared it with the size of the file.
 """
 
+import io
 import json
 import math
 import os
 import re
 import struct
 import sys
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
+from zlib_ng.zlib_ng import crc32, crc32_combine
 
 from nearkin.base import mapped
+from nearkin.base.arrays import Array
+from nearkin.base.threads import pieces, run, thread_count
 
 MAGIC = b"\x89nearkin\r\n\x1a\n"  # like PNG's, it shows up a transfer in text mode
 VERSION = 2
 PREAMBLE = struct.Struct("<12sIQQ")  # magic, version, the header's length, the file's length
 CHECKSUM = struct.Struct("<I")
 ALIGNMENT = 64
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**19  # stays in cache between its read and its checksum
+SECONDS_PER_BYTE = 3e-10  # to read and check
+_MISMATCH = "is damaged: its checksum does not match its contents."
 # Types whose bytes mean the same on every CPU.
 DTYPES = re.compile(r"\|[biu]1|<[iuf][248]|<c(8|16)|(<U|\|S)[1-9]\d{0,7}|<[mM]8(\[\d*[a-zA-Z]+\])?")
 
@@ -38,8 +43,8 @@ class Stacked:
     """An array that is saved part by part, and is never whole in memory. It loads as any other."""
 
     shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    parts: Iterable[NDArray[Any]]
+    dtype: np.dtype[np.generic]
+    parts: Iterable[Array]
 
     @property
     def nbytes(self) -> int:
@@ -58,16 +63,16 @@ def is_saved(path: str | os.PathLike[str]) -> bool:
         return file.read(len(MAGIC)) == MAGIC
 
 
-def write(file: BinaryIO, tree: Any, arrays: list[Stacked]) -> None:
+def write(file: BinaryIO, tree: object, arrays: list[Stacked]) -> None:
     """Write a whole file."""
     checksum = 0
     for chunk in _chunks(json.dumps(tree, allow_nan=False, separators=(",", ":")).encode(), arrays):
         file.write(chunk)
-        checksum = zlib.crc32(chunk, checksum)
+        checksum = crc32(chunk, checksum)
     file.write(CHECKSUM.pack(checksum))
 
 
-def _chunks(header: bytes, arrays: list[Stacked]) -> Iterator[Any]:
+def _chunks(header: bytes, arrays: list[Stacked]) -> Iterator[bytes | memoryview]:
     start = aligned(PREAMBLE.size + len(header))
     length = start + sum(aligned(array.nbytes) for array in arrays) + CHECKSUM.size
     yield (PREAMBLE.pack(MAGIC, VERSION, len(header), length) + header).ljust(start, b"\0")
@@ -76,14 +81,14 @@ def _chunks(header: bytes, arrays: list[Stacked]) -> Iterator[Any]:
             step = max(1, CHUNK_BYTES // max(1, part[:1].nbytes))
             for first in range(0, len(part), step):
                 some = np.ascontiguousarray(part[first : first + step], array.dtype)
-                yield some.reshape(-1).view(np.uint8)
+                yield some.reshape(-1).view(np.uint8).data
         yield bytes(aligned(array.nbytes) - array.nbytes)
 
 
 class Reader:
-    """An open file whose length and checksum are right."""
+    """An open file whose length is right."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: io.BufferedReader) -> None:
         preamble, size = file.read(PREAMBLE.size), os.fstat(file.fileno()).st_size
         if not preamble:
             raise RefusedError("is empty.")
@@ -102,23 +107,30 @@ class Reader:
         if size != length:
             fault = "cut short" if size < length else "damaged"
             raise RefusedError(f"is {fault}: it has {size:,} bytes, but should have {length:,}.")
-        self._file, self._end, self._used = file, size - CHECKSUM.size, 0
+        self._file, self._end = file, size - CHECKSUM.size
         self._start = aligned(PREAMBLE.size + self._header_size)
-        if not version or self._start > self._end or not self._is_intact():
-            raise RefusedError("is damaged: its checksum does not match its contents.")
+        if not version or self._start > self._end:
+            raise RefusedError(_MISMATCH)
+        self._checksum, self._done, self._used = crc32(preamble), PREAMBLE.size, 0
 
-    def _is_intact(self) -> bool:
-        self._file.seek(0)
-        checksum = 0
-        for done in range(0, self._end, CHUNK_BYTES):
-            checksum = zlib.crc32(self._file.read(min(CHUNK_BYTES, self._end - done)), checksum)
-        return self._file.read() == CHECKSUM.pack(checksum)
+    def tree(self) -> object:
+        """The header, with each array in place of its description, if the checksum is right.
 
-    def tree(self) -> Any:
-        self._file.seek(PREAMBLE.size)
-        return json.loads(self._file.read(self._header_size))
+        The file is read once. An array that may be too large to index in memory is a read-only map.
+        """
+        header = np.empty(self._header_size, np.uint8)
+        self._read_into(header)
+        try:
+            return json.loads(header.tobytes(), object_hook=self._filled)
+        finally:  # damage explains any other error, so it is reported instead
+            self._skip_to(self._end)
+            if self._file.read() != CHECKSUM.pack(self._checksum):
+                raise RefusedError(_MISMATCH)
 
-    def array(self, dtype: str, shape: list[int], offset: int) -> NDArray[Any]:
+    def _filled(self, node: dict[str, Any]) -> object:
+        return self._array(*node["array"]) if node.keys() == {"array"} else node
+
+    def _array(self, dtype: str, shape: list[int], offset: int) -> Array:
         """The next array. None overlaps another, so together they are no larger than the file."""
         if not DTYPES.fullmatch(dtype) or not all(type(n) is int and n >= 0 for n in shape):
             raise ValueError(f"no array has type {dtype!r:.40} and shape {shape!r:.80}")
@@ -127,11 +139,40 @@ class Reader:
         if offset != self._used or start + size > self._end:
             raise ValueError(f"an array of shape {shape!r:.80} does not fit its place")
         self._used += aligned(size)
-        if size >= mapped.MAPPED_BYTES:
+        self._skip_to(start)
+        if mapped.is_too_large(tuple(shape), kind.itemsize, is_widened=True):
             array = np.asarray(np.memmap(self._file, kind, "r", start, tuple(shape)))
-        else:
             self._file.seek(start)
-            array = np.frombuffer(self._file.read(size), kind).reshape(shape).copy()
+        else:
+            array = np.empty(shape, kind)
+            self._read_into(array.reshape(-1).view(np.uint8))
         if kind.kind == "U" and array.reshape(-1).view("<u4").max(initial=0) > sys.maxunicode:
             raise ValueError("an array of text holds something that is not a character")
         return array
+
+    def _skip_to(self, place: int) -> None:
+        while self._done < place:
+            self._read_into(np.empty(min(CHUNK_BYTES, place - self._done), np.uint8))
+
+    def _read_into(self, buffer: NDArray[np.uint8]) -> None:
+        """Read on, and add what was read to the checksum. Threads share a long read."""
+        threads = thread_count(None, len(buffer) * SECONDS_PER_BYTE)
+        if threads == 1 or not hasattr(os, "preadv"):
+            for part in pieces(len(buffer), CHUNK_BYTES):
+                self._file.readinto(buffer[part].data)
+                self._checksum = crc32(buffer[part].data, self._checksum)
+        else:
+            shares = pieces(len(buffer), -(-len(buffer) // threads))
+            checksums = [0] * len(shares)
+
+            def read(at: int) -> None:
+                own, start = buffer[shares[at]], self._done + shares[at].start
+                for part in pieces(len(own), CHUNK_BYTES):
+                    os.preadv(self._file.fileno(), [own[part].data], start + part.start)
+                    checksums[at] = crc32(own[part].data, checksums[at])
+
+            run(read, range(len(shares)), threads)
+            for share, checksum in zip(shares, checksums, strict=True):
+                self._checksum = crc32_combine(self._checksum, checksum, share.stop - share.start)
+            self._file.seek(self._done + len(buffer))
+        self._done += len(buffer)

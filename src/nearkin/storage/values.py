@@ -11,8 +11,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from nearkin.base.arrays import Array, Sparse
 from nearkin.storage.container import DTYPES, Stacked, aligned
 
 _AS_THEY_ARE = frozenset({type(None), bool, int, str})
@@ -35,12 +35,12 @@ _SIMPLE: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
 class Encoder:
     """Collects the arrays of the values that it encodes."""
 
-    def __init__(self, describe: Callable[[Any], tuple[str, dict[str, Any]] | None]) -> None:
+    def __init__(self, describe: Callable[[object], tuple[str, dict[str, Any]] | None]) -> None:
         """`describe` gives the kind and state of an object that can be saved."""
         self.arrays: list[Stacked] = []
         self._describe, self._size = describe, 0
 
-    def encode(self, value: Any, place: str) -> Any:
+    def encode(self, value: Any, place: str) -> object:
         """The JSON for `value`. `place` names it in an error."""
         if type(value) in _AS_THEY_ARE or (type(value) is float and math.isfinite(value)):
             return value
@@ -67,12 +67,12 @@ class Encoder:
             "file holds plain values and nearkin's own classes, never code. Use pickle or joblib."
         )
 
-    def _items(self, items: Any, place: str) -> list[Any]:
+    def _items(self, items: Any, place: str) -> list[object]:
         if _AS_THEY_ARE.issuperset(map(type, items)):
             return list(items)
         return [self.encode(item, place) for item in items]
 
-    def _array(self, array: NDArray[Any] | Stacked, place: str) -> Any:
+    def _array(self, array: Array | Stacked, place: str) -> object:
         if isinstance(array, np.ndarray) and array.dtype.kind in "OT":
             tag = "objects" if array.dtype.kind == "O" else "strings"
             return {tag: [list(array.shape), self._items(array.ravel().tolist(), place)]}
@@ -85,22 +85,29 @@ class Encoder:
         return {"array": [dtype.str, list(map(int, array.shape)), offset]}
 
 
-def decode(tree: Any, array: Callable[..., NDArray[Any]], restore: Callable[..., Any]) -> Any:
-    """The value that `Encoder` encoded. `array` reads one, and `restore` undoes `describe`."""
+def decode(tree: object, restore: Callable[..., object]) -> object:
+    """The value that `Encoder` encoded, from a tree that holds its arrays already.
+
+    `restore` undoes `describe`. An array stays mapped only under the key "rows": an `Index` notices
+    if the file of its rows changes, and nothing else would.
+    """
     readers: dict[str, Callable[[Any], Any]] = {
         **{tag: read for tag, (_, _, read) in _SIMPLE.items()},
         "tuple": tuple,
         "dict": dict,
         "scalar": lambda whole: whole.reshape(())[()],
-        "array": lambda parts: array(*parts),
         "objects": lambda parts: _objects(*parts),
         "strings": lambda parts: _objects(*parts).astype(np.dtypes.StringDType()),
         "csr": lambda parts: _csr(*parts),
         "object": lambda parts: restore(*parts),
     }
 
-    def value(node: Any) -> Any:
+    def value(node: object) -> object:
+        if isinstance(node, np.ndarray):
+            return node if node.flags.writeable else node.copy()
         if isinstance(node, list):
+            if len(node) == 2 and list(map(type, node)) == [str, np.ndarray] and node[0] == "rows":
+                return node
             return node if _AS_THEY_ARE.issuperset(map(type, node)) else list(map(value, node))
         if isinstance(node, dict):
             ((tag, content),) = node.items()
@@ -110,11 +117,11 @@ def decode(tree: Any, array: Callable[..., NDArray[Any]], restore: Callable[...,
     return value(tree)
 
 
-def _objects(shape: list[int], items: list[Any]) -> NDArray[Any]:
+def _objects(shape: list[int], items: list[object]) -> Array:
     return np.fromiter(items, object, len(items)).reshape(shape)
 
 
-def _csr(shape: list[int], *parts: NDArray[Any]) -> Any:
+def _csr(shape: list[int], *parts: Array) -> Sparse:
     import scipy.sparse
 
     matrix = scipy.sparse.csr_array(parts, tuple(shape), copy=True)

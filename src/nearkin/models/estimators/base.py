@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.base.checks import check_conversion, check_n_jobs, check_rows, is_sparse
 from nearkin.index import Index
+from nearkin.metrics.facts import facts
 from nearkin.metrics.fitted import plain_parameters
-from nearkin.metrics.table import first_limits
 from nearkin.storage import Saveable
 
 PLAIN_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
@@ -115,7 +115,7 @@ class Indexed(Saveable):
             table = validate_data(self, X, reset=reset, skip_check_array=bool(is_plain), **options)
         except ValueError as error:
             if "convert" in str(error) or "strings" in str(error):  # it does not say in which cell
-                check_rows(X, first_limits(self.metric), None)
+                check_rows(X, facts(self.metric).limits, None)
             raise
         if not is_sparse(table):
             check_conversion(X, table, "rows" if reset else "queries")

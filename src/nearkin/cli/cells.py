@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from nearkin.cli import console
 from nearkin.cli.sheets import Sheet
 from nearkin.tables import spelling
-from nearkin.tables.frames import Column, Table, read_column
-from nearkin.tables.kinds import ID_NAME, PLACEHOLDERS, Reader, by_content, check_sizes
+from nearkin.tables.frames import Column, Table, as_column
+from nearkin.tables.kinds import ID_NAME, PLACEHOLDERS, ColumnReader, by_content, check_sizes
 
 LOOKED_AT = 1000  # rows that show a file's decimal mark and order of dates
 
@@ -26,7 +26,7 @@ class Cells:
 
     def __init__(self, first: Sheet, options: Namespace) -> None:
         self._options, self._told = options, set[str]()
-        self._settled: dict[str, Reader] = {}
+        self._settled: dict[str, ColumnReader] = {}
         step = max(1, len(first) // LOOKED_AT)
         texts = (cells[::step] for cells in first.columns.values() if type(cells) is tuple)
         sample = {cell for cells in texts for cell in cells if type(cell) is str}
@@ -43,15 +43,15 @@ class Cells:
 
     def inferred(self, sheet: Sheet, name: str, kind: str | None) -> Column:
         """A column to learn from, of the given kind or of the one that its cells suggest."""
-        raw = read_column(name, sheet.columns[name])
-        column = self.column(sheet, name, Reader(name, kind or self.kind(raw)))
+        raw = as_column(name, sheet.columns[name])
+        column = self.column(sheet, name, ColumnReader(name, kind or self.kind(raw)))
         is_id = not kind and column.values.dtype.kind == "f" and ID_NAME.search(name)
         return raw if is_id and np.nanmax(column.values, initial=0) >= 2**53 else column
 
     def numbers(self, sheet: Sheet, name: str) -> NDArray[np.float64]:
-        return self.column(sheet, name, Reader(name, "number")).values
+        return self.column(sheet, name, ColumnReader(name, "number")).values
 
-    def column(self, sheet: Sheet, name: str, reader: Reader) -> Column:
+    def column(self, sheet: Sheet, name: str, reader: ColumnReader) -> Column:
         """One column, ready for the reader and under its name."""
         if reader.kind in ("number", "date"):
             values, strays = self.quantities(sheet, name, reader.kind)
@@ -59,7 +59,7 @@ class Cells:
             if reader.kind == "date":
                 return Column(reader.name, (values * 1e6).astype("M8[us]"))
             return Column(reader.name, values)
-        column = read_column(reader.name, sheet.columns[name])
+        column = as_column(reader.name, sheet.columns[name])
         is_labelled = reader.kind == "category" and column.codes is not None
         return self.labels(column) if is_labelled else column
 
@@ -67,7 +67,7 @@ class Cells:
         """Numbers, or dates in seconds; and the rows whose cell is neither that nor a gap."""
         cells, values = sheet.columns[name], None
         if name not in self._settled:
-            column = read_column(name, cells)
+            column = as_column(name, cells)
             self._settled[name] = self._settle(sheet, column, kind)
             _check_percentages(sheet, column, self._settled[name])
         reader, strays = self._settled[name], np.empty(0, np.intp)
@@ -75,12 +75,14 @@ class Cells:
             with contextlib.suppress(ValueError, TypeError):  # most columns need nothing more
                 values = np.array(cells, np.float64)
         if values is None:
-            values, strays = reader.quantities(read_column(name, cells))
+            values, strays = reader.quantities(as_column(name, cells))
         check_sizes(values, lambda row: f"{sheet.place(row)}: {name}")
         return values, strays
 
-    def _settle(self, sheet: Sheet, column: Column, kind: str) -> Reader:
-        reader = Reader(column.name, kind, decimal=self._decimal or ".", day_first=self._day_first)
+    def _settle(self, sheet: Sheet, column: Column, kind: str) -> ColumnReader:
+        reader = ColumnReader(
+            column.name, kind, decimal=self._decimal or ".", day_first=self._day_first
+        )
         if column.codes is None or (
             self._options.dates if kind == "date" else self._options.decimal
         ):
@@ -135,12 +137,12 @@ class Cells:
                 )
         return column.mapped([usual[label.casefold()] for label in labels])
 
-    def table(self, sheet: Sheet, readers: Mapping[str, Reader]) -> Table:
+    def table(self, sheet: Sheet, readers: Mapping[str, ColumnReader]) -> Table:
         """The columns that these readers need, given by their names in the sheet."""
         return Table.of(self.column(sheet, name, reader) for name, reader in readers.items())
 
 
-def _check_percentages(sheet: Sheet, column: Column, reader: Reader) -> None:
+def _check_percentages(sheet: Sheet, column: Column, reader: ColumnReader) -> None:
     """35% is 0.35, as in a workbook; but then a plain 35 beside it is probably not 35."""
     if column.codes is None or not any("%" in cell for cell in column.values if type(cell) is str):
         return

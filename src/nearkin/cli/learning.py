@@ -15,8 +15,8 @@ from nearkin.cli.columns import features
 from nearkin.cli.sheets import Sheet, Source, open_table
 from nearkin.models.tuning import AutoKNNClassifier, AutoKNNRegressor
 from nearkin.tables import spelling
-from nearkin.tables.frames import Column, Table, no_such, read_column
-from nearkin.tables.kinds import Reader
+from nearkin.tables.frames import Column, Table, as_column, no_such
+from nearkin.tables.kinds import ColumnReader
 
 MOST_CLASS_NUMBERS = 10  # a target of more distinct whole numbers is a quantity
 LISTED = 8  # columns and classes in the report, so that it fits one screen
@@ -60,7 +60,7 @@ def _targets(
     sheet: Sheet, name: str, cells: Cells, task: str | None
 ) -> tuple[Column, NDArray[np.bool_], bool]:
     """The target column, the rows that have a value in it, and whether the values are classes."""
-    column = read_column(name, sheet.columns[name])
+    column = as_column(name, sheet.columns[name])
     is_numeric = cells.kind(column) == "number"
     if is_numeric or task == "regression":
         values, strays = cells.quantities(sheet, name, "number")
@@ -96,7 +96,7 @@ def _any_known(sheet: Sheet, name: str, is_known: NDArray[np.bool_]) -> NDArray[
     return is_known
 
 
-def matched_readers(model: Model, source: Source) -> dict[str, Reader]:
+def matched_readers(model: Model, source: Source) -> dict[str, ColumnReader]:
     """The model's readers, by the names that their columns have in another file."""
     readers = model._readers
     if not source.has_header and len(source.names) == len(readers):

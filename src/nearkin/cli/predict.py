@@ -18,9 +18,9 @@ from nearkin.cli.sheets import Sheet, Source, open_table
 from nearkin.models.tuning import AutoKNNClassifier
 from nearkin.models.tuning.summary import figure
 from nearkin.tables import spelling
-from nearkin.tables.aspects import Category
-from nearkin.tables.frames import Column, Table, plain_objects, read_column
-from nearkin.tables.kinds import Reader
+from nearkin.tables.column_encoders import Category
+from nearkin.tables.frames import Column, Table, as_column, plain_objects
+from nearkin.tables.kinds import ColumnReader
 
 SHOWN_NEIGHBOURS, SHOWN_COLUMNS = 5, 3
 LEARNING = "task k metric votes balanced equal_weights scoring groups ignore kind weight"
@@ -95,7 +95,7 @@ def _model(options: Namespace) -> tuple[Model, Lesson | None]:
 
 
 def _labels(values: NDArray[Any]) -> Column:
-    return Reader("", "category").read(read_column("", values))
+    return ColumnReader("", "category").read(as_column("", values))
 
 
 class _Tally:
@@ -113,7 +113,7 @@ class _Tally:
         if self._name is None:
             return
         if self._classes is not None:
-            column = cells.labels(read_column(self._name, sheet.columns[self._name]))
+            column = cells.labels(as_column(self._name, sheet.columns[self._name]))
             truth = self._classes.codes(column)
             is_gap = np.array(list(map(spelling.is_gap, column.values)), bool)[column.codes]
             said = self._classes.codes(_labels(predictions))

@@ -13,7 +13,7 @@ from nearkin.cli.output import Columns, check_destination, open_results
 from nearkin.cli.sheets import Sheet, Source, open_table
 from nearkin.recommend import Recommendation, Recommender
 from nearkin.tables import spelling
-from nearkin.tables.frames import Column, Table, no_such, read_column
+from nearkin.tables.frames import Column, Table, as_column, no_such
 
 # What each column is usually called, likeliest first. "Id" may follow.
 NAMES = {
@@ -83,7 +83,7 @@ def _roles(sheet: Sheet, given: dict[str, str | None], cells: Cells) -> dict[str
     if len(set(names.values())) < len(names):
         raise ValueError("The user, the item and the rating need a column each.")
     if "rating" not in names and spare:
-        third = read_column(spare[0], sheet.columns[spare[0]])
+        third = as_column(spare[0], sheet.columns[spare[0]])
         is_scale = cells.kind(third) == "number" and len(third.coded()[0]) <= MOST_STARS
         if is_scale and not source.has_header:
             names["rating"] = third.name
@@ -108,7 +108,7 @@ def _id(cell: Any) -> str | int:
 
 
 def _ids(sheet: Sheet, name: str) -> Column:
-    column = Column(name, *read_column(name, sheet.columns[name]).coded())
+    column = Column(name, *as_column(name, sheet.columns[name]).coded())
     column = column.mapped(list(map(_id, column.values)))
     for row in np.flatnonzero((column.values == "")[column.codes])[:1]:
         raise ValueError(f"{sheet.place(row)}: {name} is empty. Give it an id, or drop the row.")
@@ -120,7 +120,7 @@ def _titles(sheet: Sheet, ids: Column) -> dict[Any, str]:
     (items, codes), name = ids.coded(), _usual(sheet.source, "title", {ids.name})
     titles = np.full(len(items), "", object)
     if name:
-        cells, places = read_column(name, sheet.columns[name]).coded()
+        cells, places = as_column(name, sheet.columns[name]).coded()
         chosen = np.empty(len(items), np.intp)
         chosen[codes] = places
         titles[:] = [spelling.label(cell) for cell in cells[chosen]]

@@ -16,7 +16,7 @@ from nearkin.cli.cells import Cells
 from nearkin.cli.output import check_destination, open_results
 from nearkin.cli.sheets import Array, Sheet, Source, open_table
 from nearkin.index import Index
-from nearkin.tables.frames import no_such, read_column
+from nearkin.tables.frames import as_column, no_such
 from nearkin.tables.kinds import ID_NAME
 
 USUAL_K = 10
@@ -77,7 +77,7 @@ def _index(options: Namespace) -> tuple[Index, list[str] | None, NDArray[Any] | 
             return Index(source.array, metric), None, None
         sheet, id_name = source.whole(), options.id and source.find(options.id)
     cells, unwanted = Cells(sheet, options), {id_name, *source.find_all(options.ignore)}
-    columns = {name: read_column(name, sheet.columns[name]) for name in source.names}
+    columns = {name: as_column(name, sheet.columns[name]) for name in source.names}
     names = [name for name in columns if name not in unwanted]
     others = [
         name for name in names if cells.kind(columns[name]) != "number" or ID_NAME.search(name)

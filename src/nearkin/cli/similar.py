@@ -13,7 +13,7 @@ from nearkin.cli.output import check_destination, open_results
 from nearkin.cli.sheets import Sheet, open_table
 from nearkin.index import Index
 from nearkin.tables import TableEncoder, spelling
-from nearkin.tables.frames import no_such, read_column
+from nearkin.tables.frames import as_column, no_such
 
 USUAL_K = 10
 
@@ -41,7 +41,7 @@ def run(options: Namespace) -> None:
 
 def _find(sheet: Sheet, name: str, value: str) -> int:
     """The row with this id: spelled exactly so, if there is one."""
-    cells, codes = read_column(name, sheet.columns[name]).coded()
+    cells, codes = as_column(name, sheet.columns[name]).coded()
     labels = list(map(spelling.label, cells))
     for spell in str.strip, folded:
         rows = np.flatnonzero(np.array([spell(label) == spell(value) for label in labels])[codes])

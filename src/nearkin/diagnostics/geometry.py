@@ -13,7 +13,7 @@ from nearkin.diagnostics.finding import Finding, counted, percent
 from nearkin.diagnostics.space import Space
 from nearkin.models.fitted import Fitted, numbers, read_rows, sample
 from nearkin.tables import TableEncoder
-from nearkin.tables.frames import read_table
+from nearkin.tables.frames import as_table
 
 MOVED, SWOLLEN = 0.25, 5  # units matter if they move this share, or multiply a column's so much
 KEPT = 0.9  # of its share: a column that keeps so much in the model has not been scaled
@@ -36,7 +36,7 @@ def scale(X: Any, model: Any = None) -> Scale:
 
     Columns that are not numbers count as `TableEncoder` encodes them, both times.
     """
-    table = read_table(X)
+    table = as_table(X)
     kinds = read_rows(table, model)[1]
     raw = {
         name: float(np.nanvar(numbers(table[name]))) for name in kinds if kinds[name] == "number"

@@ -15,7 +15,7 @@ from nearkin.diagnostics.space import Space
 from nearkin.models.fitted import Fitted, coded_targets, read_rows, sample, steps
 from nearkin.models.tuning.order import fingerprints
 from nearkin.models.voting import cast_votes
-from nearkin.tables.frames import read_table
+from nearkin.tables.frames import as_table
 
 OUTVOTED = 0.7  # the share of the neighbours that must agree on another class
 MANY = 0.05  # the share of rows from which suspects or conflicts earn a warning
@@ -73,12 +73,12 @@ class Conflicts(Finding):
 
 def conflicting_duplicates(X: Any, y: Any, model: Any = None) -> Conflicts:
     """Rows that are equal in every column in use, ids aside, but differ in their target."""
-    table = read_table(X)
+    table = as_table(X)
     labels, codes = coded_targets(y, len(table))
     read, (first, *later) = read_rows(table, model)[0], steps(model)
     if later and not hasattr(first, "kinds_"):  # only its coordinates show which columns it uses
         points = Fitted(model).coordinates(X)
-        read = read if is_sparse(points) else read_table(points)
+        read = read if is_sparse(points) else as_table(points)
     prints = fingerprints(read) if read.columns else np.zeros(len(table))
     _, sets, sizes = np.unique(prints, return_inverse=True, return_counts=True)
     pairs, counts = np.unique(sets * len(labels) + codes, return_counts=True)

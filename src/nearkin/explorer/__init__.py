@@ -22,7 +22,7 @@ from nearkin.explorer.view import view_data
 from nearkin.models.fitted import Fitted, is_auto
 from nearkin.models.tuning.summary import figure
 from nearkin.storage import whole_file
-from nearkin.tables.frames import read_table
+from nearkin.tables.frames import as_table
 
 __all__ = ["Page", "explore"]
 
@@ -68,7 +68,7 @@ def explore(
             f"explore takes a fitted AutoKNNClassifier or AutoKNNRegressor, not "
             f"{type(model).__name__}. For other models, see nearkin.plot."
         )
-    table = read_table(X)
+    table = as_table(X)
     Fitted(model).check_rows(len(table))
     loader = jinja2.PackageLoader(__name__, "")
     jinja = jinja2.Environment(

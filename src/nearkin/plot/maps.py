@@ -23,7 +23,7 @@ from nearkin.models.fitted import Fitted, coded_targets, is_auto, numbers, sampl
 from nearkin.models.tuning.summary import figure
 from nearkin.plot import style
 from nearkin.regions import decision_regions, prediction_grid, voronoi_cells
-from nearkin.tables.frames import read_table
+from nearkin.tables.frames import as_table
 
 Bounds = Sequence[float] | None
 MARGIN = 0.06  # around the rows, as a share of their range
@@ -133,7 +133,7 @@ def _panels(models: list[Any], titles: Sequence[str | None], X: Any, y: Any, ax:
 
 
 def _two_columns(model: Any, X: Any) -> tuple[list[str], Array]:
-    table, names = read_table(X), Fitted(model).axes()
+    table, names = as_table(X), Fitted(model).axes()
     if names is None or not table.is_named:
         if len(table.columns) != 2:
             raise ValueError(f"X has {len(table.columns)} columns, but a picture has two axes.")

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from nearkin.base.checks import is_sparse
 from nearkin.engines.sparse.products import Sparse
 from nearkin.recommend.ids import Ids
-from nearkin.tables.frames import Column, Table, no_such, read_column, read_table
-from nearkin.tables.kinds import Reader
+from nearkin.tables.frames import Column, Table, as_column, as_table, no_such
+from nearkin.tables.kinds import ColumnReader
 
 Numbers = NDArray[np.int32]
 
@@ -69,7 +69,7 @@ def _interactions(
         columns = _columns(given, names)
     if not len(columns[0]):
         raise ValueError("interactions has no rows.")
-    ratings = None if rating is None else Reader(rating, "number").read(columns[2]).values
+    ratings = None if rating is None else ColumnReader(rating, "number").read(columns[2]).values
     if ratings is not None and np.isnan(ratings).any():
         raise ValueError(
             f"interactions: row {np.isnan(ratings).argmax()}, column {rating!r} is empty. Give it "
@@ -89,7 +89,7 @@ def _columns(given: Any, names: list[str]) -> list[Column]:
         if set(names) <= set(held):
             frame = frame.lazy().select(nw.nth([held.index(name) for name in names])).collect()
             return list(map(_column, frame.iter_columns()))
-    table = read_table(given)
+    table = as_table(given)
     if not table.is_named and len(table.columns) >= len(names):
         pairs = zip(names, table.columns.values(), strict=False)
         return [Column(name, column.values, column.codes) for name, column in pairs]
@@ -99,7 +99,7 @@ def _columns(given: Any, names: list[str]) -> list[Column]:
 def _column(series: Any) -> Column:
     name = str(series.name)
     if series.dtype not in (nw.String, nw.Categorical) or series.null_count() or not len(series):
-        return read_column(name, series)
+        return as_column(name, series)
     # The frame's own library numbers text without making a Python object for every row.
     if series.implementation.is_pandas():  # Narwhals' way takes it several times as long
         codes, found = series.to_native().factorize(sort=True)
@@ -119,7 +119,7 @@ def _named(table: Table, name: str, what: str) -> Column:
 
 
 def _items(given: Any, item: str) -> tuple[Ids, Numbers, Table]:
-    table = read_table(given)
+    table = as_table(given)
     column = _named(table, item, "items")
     if not len(table):
         raise ValueError("items has no rows.")

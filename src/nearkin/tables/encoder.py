@@ -11,9 +11,16 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.storage import Saveable
-from nearkin.tables.aspects import Aspect, fit_aspects
-from nearkin.tables.frames import Table, read_table
-from nearkin.tables.kinds import Reader, by_name, choose_readers, read_columns
+from nearkin.tables.column_encoders import (
+    ColumnEncoder,
+    fit_category,
+    fit_date,
+    fit_number,
+    fit_words,
+)
+from nearkin.tables.coordinates import coordinates
+from nearkin.tables.frames import Table, as_table
+from nearkin.tables.kinds import ColumnReader, by_name, choose_readers, read_columns
 
 MOST_COLUMNS = 20_000
 
@@ -48,7 +55,9 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
             )
         self._set_readers(readers, table.is_named, weights)
 
-    def _set_readers(self, readers: list[Reader], is_named: bool, weights: dict[str, Any]) -> None:
+    def _set_readers(
+        self, readers: list[ColumnReader], is_named: bool, weights: dict[str, Any]
+    ) -> None:
         self._readers, self._given_weights, self.n_features_in_ = readers, weights, len(readers)
         self.__dict__.pop("feature_names_in_", None)
         if is_named:
@@ -66,15 +75,18 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
 
     def _read(self, X: Any) -> Table:
         return read_columns(
-            self._readers, hasattr(self, "feature_names_in_"), read_table(X), type(self).__name__
+            self._readers, hasattr(self, "feature_names_in_"), as_table(X), type(self).__name__
         )
 
-    def _fit_aspects(self, read: Table) -> list[Aspect]:
-        kinds = self.kinds_
+    def _fit_aspects(self, read: Table) -> list[ColumnEncoder]:
+        kinds, fits = (
+            self.kinds_,
+            {"number": fit_number, "date": fit_date, "category": fit_category},
+        )
         return [
             aspect
             for name, column in read.columns.items()
-            for aspect in fit_aspects(kinds[name], column, len(read.columns))
+            for aspect in fits.get(kinds[name], fit_words)(column, len(read.columns))
         ]
 
     def to_state(self) -> dict[str, Any]:
@@ -89,7 +101,7 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         self = cls(**state["parameters"])
-        readers = [Reader(**reader) for reader in state["readers"]]
+        readers = [ColumnReader(**reader) for reader in state["readers"]]
         self._set_readers(readers, state["is_named"], state["given_weights"])
         return self
 
@@ -122,7 +134,7 @@ class TableEncoder(TransformerMixin, TableEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each column's kind, scale and vocabulary."""
         self.__dict__.pop("_aspects", None)
-        table = read_table(X)
+        table = as_table(X)
         self._choose_readers(table)
         self._aspects = self._fit_aspects(self._read(table))
         return self
@@ -133,16 +145,12 @@ class TableEncoder(TransformerMixin, TableEstimator):  # type: ignore[misc]
         return self._coordinates(X)
 
     def _coordinates(self, X: Any) -> NDArray[np.float64]:
-        read, weights = self._read(X), self._given_weights
-        parts = (
-            each.coordinates(read[each.column]) * weights.get(each.column, 1)
-            for each in self._aspects
-        )
-        return np.hstack(list(parts))
+        weights = [self._given_weights.get(each.column, 1) for each in self._aspects]
+        return coordinates(self._aspects, weights, self._read(X), np.float64)
 
     def fit_transform(self, X: Any, y: Any = None) -> NDArray[np.float64]:
         """`fit`, then `transform`."""
-        table = read_table(X)
+        table = as_table(X)
         return self.fit(table)._coordinates(table)
 
     @property
@@ -172,6 +180,6 @@ class TableEncoder(TransformerMixin, TableEstimator):  # type: ignore[misc]
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         self = super().from_state(state)
-        self._aspects = list(map(Aspect.from_state, state["aspects"]))
+        self._aspects = list(map(ColumnEncoder.from_state, state["aspects"]))
         self.set_output(transform=state["output"])
         return self

@@ -133,7 +133,7 @@ def plain_objects(values: NDArray[Any]) -> NDArray[Any]:
     return values.astype(object)
 
 
-def read_table(X: Any) -> Table:
+def as_table(X: Any) -> Table:
     """A copy of a pandas, Polars or Arrow frame, a dict of columns, dicts of cells, or an array."""
     if isinstance(X, Table):
         return X
@@ -145,7 +145,7 @@ def read_table(X: Any) -> Table:
     if isinstance(X, list) and X and isinstance(X[0], Mapping):
         X = {name: [row.get(name) for row in X] for name in {key: 0 for row in X for key in row}}
     if isinstance(X, Mapping):
-        return Table.of(read_column(str(name), cells) for name, cells in X.items())
+        return Table.of(as_column(str(name), cells) for name, cells in X.items())
     if nw.dependencies.is_pandas_dataframe(X) and not X.columns.is_unique:
         raise ValueError(f"Two columns are called {X.columns[X.columns.duplicated()][0]!r}.")
     frame = nw.from_native(X, pass_through=True)
@@ -158,11 +158,11 @@ def read_table(X: Any) -> Table:
             f"Expected a table with rows of equal length, but X has shape {array.shape}. Reshape "
             "your data with reshape(-1, 1) if it is one column, or reshape(1, -1) if one row."
         )
-    columns = (read_column(f"x{at}", cells) for at, cells in enumerate(array.T))
+    columns = (as_column(f"x{at}", cells) for at, cells in enumerate(array.T))
     return replace(Table.of(columns, is_named=False), count=len(array))
 
 
-def read_column(name: str, cells: Any) -> Column:
+def as_column(name: str, cells: Any) -> Column:
     """A copy of a series, an array or a list. A single value is a column of one row."""
     if not isinstance(cells, np.ndarray):
         series = nw.from_native(cells, series_only=True, pass_through=True)
@@ -183,7 +183,7 @@ def _from_series(name: str, series: Any) -> Column:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     is_dated = isinstance(dtype, nw.Datetime | nw.Date | nw.Duration)
     if dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean or is_dated:
-        return read_column(name, series.to_numpy())
+        return as_column(name, series.to_numpy())
     if series.implementation.is_pandas() and dtype in (nw.String, nw.Categorical, nw.Enum):
         with contextlib.suppress(TypeError):  # lists further down a column of objects
             codes, distinct = series.to_native().factorize(use_na_sentinel=False)

@@ -29,7 +29,7 @@ WORD = re.compile(r"[^\W_]+")
 
 
 @dataclass(frozen=True)
-class Reader:
+class ColumnReader:
     """How one column is read."""
 
     name: str
@@ -72,7 +72,7 @@ class Reader:
         check_sizes(values, lambda row: f"Row {row}, column {self.name!r}")
         return values
 
-    def fitted_to(self, cells: NDArray[Any]) -> "Reader":
+    def fitted_to(self, cells: NDArray[Any]) -> "ColumnReader":
         """The reader with the decimal mark or order of dates that these cells show, if any."""
         if self.kind == "date":
             order = spelling.day_first(cells)[0]
@@ -122,7 +122,7 @@ def by_name(given: Mapping[Any, Any] | None, table: Table) -> dict[str, Any]:
     return named
 
 
-def choose_readers(table: Table, kinds: Mapping[Any, str] | None) -> list[Reader]:
+def choose_readers(table: Table, kinds: Mapping[Any, str] | None) -> list[ColumnReader]:
     """A reader for every column. `kinds` overrides what the cells suggest."""
     given = by_name(kinds, table)
     for kind in given.values():
@@ -134,8 +134,8 @@ def choose_readers(table: Table, kinds: Mapping[Any, str] | None) -> list[Reader
     ]
 
 
-def _told(column: Column, kind: str) -> Reader:
-    reader = Reader(column.name, kind, AS_ASKED if kind == "ignore" else "")
+def _told(column: Column, kind: str) -> ColumnReader:
+    reader = ColumnReader(column.name, kind, AS_ASKED if kind == "ignore" else "")
     if column.codes is None or kind in ("ignore", "category", "text"):
         return reader
     if kind == "list":
@@ -143,7 +143,7 @@ def _told(column: Column, kind: str) -> Reader:
     return reader.fitted_to(column.values)
 
 
-def _inferred(column: Column, has_company: bool) -> Reader:
+def _inferred(column: Column, has_company: bool) -> ColumnReader:
     reader = by_content(column)
     if reader.kind in ("number", "date") and column.codes is not None:
         reader = _with_strays(reader, column)
@@ -163,8 +163,8 @@ def _inferred(column: Column, has_company: bool) -> Reader:
         is_id = reader.kind == "category" and np.count_nonzero(counts) >= share * counts.sum()
         is_id &= counts.sum() >= (3 if ID_NAME.search(column.name) else 10)
     if is_constant:
-        return Reader(column.name, "ignore", "constant" if len(filled) else "empty")
-    return Reader(column.name, "ignore", reader.note or "an id") if is_id else reader
+        return ColumnReader(column.name, "ignore", "constant" if len(filled) else "empty")
+    return ColumnReader(column.name, "ignore", reader.note or "an id") if is_id else reader
 
 
 def _are_ids(name: str, values: NDArray[Any], distinct: NDArray[Any], has_company: bool) -> bool:
@@ -176,20 +176,20 @@ def _are_ids(name: str, values: NDArray[Any], distinct: NDArray[Any], has_compan
     return bool(ID_NAME.search(name) or (is_count and is_long and has_company))
 
 
-def by_content(column: Column, decimal: str = ".", day_first: bool | None = None) -> Reader:
+def by_content(column: Column, decimal: str = ".", day_first: bool | None = None) -> ColumnReader:
     """The reader that the cells suggest. The last two settle what the cells leave open."""
     if column.codes is None:
         kinds = {"M": "date", "b": "category"}
-        return Reader(column.name, kinds.get(column.values.dtype.kind, "number"))
+        return ColumnReader(column.name, kinds.get(column.values.dtype.kind, "number"))
     counts = np.bincount(column.codes, minlength=len(column.values))
     is_filled = (counts > 0) & ~np.fromiter(map(spelling.is_gap, column.values), bool)
     cells, counts = _spread(column.values[is_filled]), _spread(counts[is_filled])
-    category = Reader(column.name, "category")
+    category = ColumnReader(column.name, "category")
     if all(isinstance(cell, bool | np.bool_) for cell in cells):  # or there are none
         return category
     are_codes = sum(map(spelling.is_padded, cells)) >= min(2, len(cells) / 5)
     for kind in ("date",) if are_codes else ("number", "date"):
-        reader = Reader(column.name, kind, "", decimal, day_first).fitted_to(
+        reader = ColumnReader(column.name, kind, "", decimal, day_first).fitted_to(
             column.values[is_filled]
         )
         if _mostly(reader.parse, cells, counts):
@@ -199,14 +199,14 @@ def by_content(column: Column, decimal: str = ".", day_first: bool | None = None
     if any(isinstance(cell, tuple) for cell in cells):
         items = (item for cell in cells[:100] if isinstance(cell, tuple) for item in cell)
         if any(isinstance(item, float | np.floating) and item % 1 for item in items):
-            return Reader(column.name, "ignore", "lists of numbers; give each place a column")
-        return Reader(column.name, "list")
+            return ColumnReader(column.name, "ignore", "lists of numbers; give each place a column")
+        return ColumnReader(column.name, "list")
     if separator := _separator(cells, 0.1):
-        return Reader(column.name, "list", separator=separator)
+        return ColumnReader(column.name, "list", separator=separator)
     words = np.mean([len(str(cell).split()) for cell in cells])
     is_varied = len(cells) > 0.5 * counts.sum()
     is_text = (words >= 1.8 and is_varied) or (words >= 4 and len(cells) > 30)
-    return Reader(column.name, "text") if is_text else category
+    return ColumnReader(column.name, "text") if is_text else category
 
 
 def _mostly(parse: Callable[[Any], Any], cells: NDArray[Any], counts: NDArray[Any]) -> bool:
@@ -220,13 +220,13 @@ def _mostly(parse: Callable[[Any], Any], cells: NDArray[Any], counts: NDArray[An
     return True
 
 
-def _doubt(reader: Reader, column: Column) -> str:
+def _doubt(reader: ColumnReader, column: Column) -> str:
     is_open = reader.kind == "date" and reader.day_first is None
     cell = spelling.day_first(column.values)[1] if is_open else None
     return f"{cell!r} could have the day or the month first" if cell else ""
 
 
-def _with_strays(reader: Reader, column: Column) -> Reader:
+def _with_strays(reader: ColumnReader, column: Column) -> ColumnReader:
     rows = reader.quantities(column)[1]
     if not len(rows):
         return reader
@@ -248,7 +248,7 @@ def _separator(cells: NDArray[Any], share: float) -> str | None:
     return None
 
 
-def read_columns(readers: list[Reader], is_named: bool, table: Table, owner: str) -> Table:
+def read_columns(readers: list[ColumnReader], is_named: bool, table: Table, owner: str) -> Table:
     """The columns that are in use, read. They are matched by name if both sides have names."""
     if not table.is_named or not (is_named or readers[0].name in table.columns):
         if len(table.columns) != len(readers):

@@ -30,7 +30,7 @@ from nearkin.models.tuning.summary import Summary, summarise
 from nearkin.models.tuning.target import Target
 from nearkin.models.voting import Ballot
 from nearkin.tables.encoder import TableEstimator
-from nearkin.tables.frames import Table, make_frame, read_table
+from nearkin.tables.frames import Table, as_table, make_frame
 from nearkin.tables.kinds import AS_ASKED
 
 METRICS = ("euclidean", "manhattan", "chebyshev", "cosine")
@@ -75,7 +75,7 @@ class _Auto(TableEstimator):
         """
         self._validate_params()
         self.__dict__.pop("_model", None)  # a refit that fails must not leave half of each model
-        table = read_table(X)
+        table = as_table(X)
         self._choose_readers(table)
         if self.n_neighbors:
             check_k(self.n_neighbors, len(table))

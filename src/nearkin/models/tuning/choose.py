@@ -16,7 +16,7 @@ from nearkin.models.tuning.judge import Judge, Scorer, Verdict
 from nearkin.models.tuning.model import Settings
 from nearkin.models.tuning.splits import Split
 from nearkin.models.tuning.target import Target
-from nearkin.tables.aspects import Aspect
+from nearkin.tables.column_encoders import ColumnEncoder
 from nearkin.tables.frames import Table
 
 KS = np.array([1, 2, 3, 4, 5, 7, 9, 12, 16, 21, 27, 35, 48, 64, 100])
@@ -52,7 +52,7 @@ class Trial:
     def __init__(
         self,
         read: Table,
-        aspects: list[Aspect],
+        aspects: list[ColumnEncoder],
         target: Target,
         splits: list[Split],
         wishes: Wishes,

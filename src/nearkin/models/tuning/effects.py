@@ -17,7 +17,8 @@ from scipy.special import expit
 
 from nearkin.base.arrays import Array
 from nearkin.models.tuning.target import Target
-from nearkin.tables.aspects import Amount, Aspect, Cycle, side_by_side
+from nearkin.tables.column_encoders import Amount, ColumnEncoder, Cycle
+from nearkin.tables.coordinates import side_by_side
 from nearkin.tables.frames import Table
 
 ROUNDS, STEPS = 7, 6  # of Newton's method, and of conjugate gradients in each
@@ -29,7 +30,7 @@ class Design:
     """The aspects' bases, centred, and turned so that each one's items are uncorrelated and
     equally likely in advance. A diagonal preconditioner then suits them."""
 
-    def __init__(self, aspects: list[Aspect], read: Table) -> None:
+    def __init__(self, aspects: list[ColumnEncoder], read: Table) -> None:
         self.basis, self.count = side_by_side(aspects, read), len(read)
         self.sizes = np.array([aspect.size for aspect in aspects])
         self.starts, size = np.cumsum(self.sizes) - self.sizes, self.sizes.sum()

@@ -13,7 +13,8 @@ from nearkin.index import Index
 from nearkin.models.tuning.effects import Design, fit_trends
 from nearkin.models.tuning.target import Target
 from nearkin.models.voting import Ballot, cast_votes
-from nearkin.tables.aspects import Aspect, side_by_side
+from nearkin.tables.column_encoders import ColumnEncoder
+from nearkin.tables.coordinates import side_by_side
 from nearkin.tables.frames import Table
 
 CHUNK_CELLS = 2**20  # encoded at a time
@@ -28,12 +29,12 @@ class Settings:
     bandwidth: float = 1.0  # of the Gaussian
     metric: str = "euclidean"
     class_weights: Array | None = None
-    # Learned, by `Aspect.key`. Without them every aspect has a weight of 1.
+    # Learned, by `ColumnEncoder.key`. Without them every aspect has a weight of 1.
     weights: dict[tuple[str, str], float] | None = None
     trend_weight: float = 0.0
     given_weights: dict[str, float] = field(default_factory=dict)  # by column
 
-    def weight(self, aspect: Aspect) -> float:
+    def weight(self, aspect: ColumnEncoder) -> float:
         learned = 1.0 if self.weights is None else self.weights.get(aspect.key, 0.0)
         return self.given_weights.get(aspect.column, learned)
 
@@ -56,14 +57,16 @@ class Settings:
 class Space:
     """Each aspect's coordinates times its weight, then the trend: the additive model's outputs."""
 
-    aspects: list[Aspect]
+    aspects: list[ColumnEncoder]
     weights: list[float]
     trend: Array | None  # coefficients for the bases of the aspects in `trending`, side by side
     trending: list[int]
     trend_shares: Array  # what each of those aspects adds to the trend's variance
 
     @classmethod
-    def fit(cls, read: Table, aspects: list[Aspect], target: Target, settings: Settings) -> Self:
+    def fit(
+        cls, read: Table, aspects: list[ColumnEncoder], target: Target, settings: Settings
+    ) -> Self:
         weights = list(map(settings.weight, aspects))
         if not settings.trend_weight:
             return cls(aspects, weights, None, [], np.empty(0))
@@ -116,7 +119,7 @@ class Model:
         read: Table,
         target: Target,
         settings: Settings,
-        aspects: list[Aspect],
+        aspects: list[ColumnEncoder],
         n_jobs: int | None,
     ) -> Self:
         space = Space.fit(read, aspects, target, settings)
@@ -148,6 +151,6 @@ class Model:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        aspects = list(map(Aspect.from_state, state["space"]["aspects"]))
+        aspects = list(map(ColumnEncoder.from_state, state["space"]["aspects"]))
         space = Space(**state["space"] | {"aspects": aspects})
         return cls(Settings(**state["settings"]), space, state["index"], Target(**state["target"]))

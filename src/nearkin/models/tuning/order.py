@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.tables.aspects import scrambled
+from nearkin.tables.column_encoders import scrambled
 from nearkin.tables.frames import Column, Table
 
 GOLDEN = 0.6180339887498949

@@ -17,7 +17,7 @@ from nearkin.models.tuning.judge import Judge, Verdict
 from nearkin.models.tuning.model import SPREAD_NEIGHBOURS, Model, Settings
 from nearkin.models.tuning.splits import Rows, Splitter, enough
 from nearkin.models.tuning.target import Target
-from nearkin.tables.aspects import Aspect
+from nearkin.tables.column_encoders import ColumnEncoder
 from nearkin.tables.frames import Table
 
 TUNED_ROWS, SAMPLED_ROWS = 10, 20_000  # fewer keep the plainest settings; more are sampled
@@ -44,7 +44,7 @@ class Study:
     target: Target
     splitter: Splitter
     wishes: Wishes
-    fit_aspects: Callable[[Table], list[Aspect]]
+    fit_aspects: Callable[[Table], list[ColumnEncoder]]
 
     def run(self) -> tuple[Model, HeldOut, KCurve]:
         everyone = np.arange(len(self.read))
@@ -67,7 +67,7 @@ class Study:
         return model, self._held_out(parts), self._curve(model, validation)
 
     def _tune(
-        self, rows: Rows, aspects: list[Aspect]
+        self, rows: Rows, aspects: list[ColumnEncoder]
     ) -> tuple[Settings, tuple[Verdict, Judge] | None]:
         if len(rows) < TUNED_ROWS:
             return self.wishes.start, None

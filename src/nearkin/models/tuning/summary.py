@@ -12,7 +12,7 @@ from nearkin.models.tuning.order import ranks
 from nearkin.models.tuning.study import SAMPLED_ROWS, HeldOut, Study
 from nearkin.models.tuning.target import Target, standardised
 from nearkin.tables.frames import Column, plain_objects
-from nearkin.tables.kinds import Reader
+from nearkin.tables.kinds import ColumnReader
 
 GIVEAWAY, GIVEAWAY_ROWS = 0.97, 30  # the share of a guess's error that one column removes
 MISSED = 0.1  # a lower recall outside the majority class earns a caution
@@ -134,7 +134,7 @@ def _table(head: tuple[str, ...], sides: str, rows: list[Any], most: int | None)
 
 def summarise(
     name: str,
-    readers: list[Reader],
+    readers: list[ColumnReader],
     study: Study,
     model: Model,
     held: HeldOut,

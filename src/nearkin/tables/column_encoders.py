@@ -1,20 +1,19 @@
 """What a column is compared by: an amount, a place in a cycle, a category or a set of words.
 
-An aspect is fitted to a column that has been read. It gives each row *coordinates*, scaled so that
-two typical rows are about √2 apart, and a sparse *basis*, in which a function of the column can be
-learned.
+A column encoder is fitted to a column that has been read. It gives each row *coordinates*, scaled
+so that two typical rows are about √2 apart, and a sparse *basis*, in which a function of the column
+can be learned. A column may have several: a date has one for its trend and one for each cycle.
 """
 
 import functools
-import itertools
 import zlib
 from collections import Counter
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from nearkin.base.arrays import Array
 from nearkin.tables import spelling
@@ -22,6 +21,7 @@ from nearkin.tables.frames import Column, Table
 
 OUTLYING = 5.0  # robust deviations from the median, beyond which a column's tails are compressed
 FARTHEST = 8.0  # standard deviations; a query beyond would otherwise be compared by one column
+STRANGE = 2.0  # a value so many times the training range beyond either end is far out of range
 KNOTS, ALL_KNOTS = 24, 3072  # for a column, and for a table: a wide one gets plainer functions
 ONE_HOT, SKETCH = 32, 16  # up to so many categories get an axis each; more share so many axes
 WORD_AXES, MOST_WORDS = 32, 20_000
@@ -31,24 +31,39 @@ CYCLES = {"time of year": 365.2425 * DAY, "weekday": 7.0 * DAY, "time of day": 1
 
 
 @dataclass(frozen=True)
-class Aspect:
+class ColumnEncoder:
+    """A subclass's `saved_as` and the names of its fields are keys in saved files."""
+
+    saved_as: ClassVar[str]
+    strange_as: ClassVar[str] = ""  # what `is_strange` finds, in words
     column: str
 
     @property
     def key(self) -> tuple[str, str]:
-        """The same for this aspect whichever rows it is fitted to."""
+        """The same for this encoder whichever rows it is fitted to."""
         return self.column, getattr(self, "name", "")
 
     @property
     def width(self) -> int:
+        """The number of coordinates."""
         raise NotImplementedError
 
     @property
     def description(self) -> str:
+        """A few words for the report."""
         raise NotImplementedError
 
     def coordinates(self, column: Column) -> Array:
+        """An array of shape (rows, width)."""
         raise NotImplementedError
+
+    def is_known(self, column: Column) -> NDArray[np.bool_]:
+        """Which rows hold something that can be compared with the training rows."""
+        return np.asarray(column.values == column.values)
+
+    def is_strange(self, column: Column) -> NDArray[np.bool_]:
+        """Which rows hold a value that is unlike any in the training rows."""
+        return np.zeros(len(column), bool)
 
     def rounded(self, read: Table) -> NDArray[np.float32]:
         """The coordinates, without the last bits."""
@@ -65,11 +80,11 @@ class Aspect:
 
     def state(self) -> dict[str, Any]:
         own = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {"aspect": type(self).__name__.lower(), **own}
+        return {"aspect": self.saved_as, **own}
 
     @staticmethod
-    def from_state(state: dict[str, Any]) -> "Aspect":
-        kinds = {kind.__name__.lower(): kind for kind in Aspect.__subclasses__()}
+    def from_state(state: dict[str, Any]) -> "ColumnEncoder":
+        kinds = {kind.saved_as: kind for kind in ColumnEncoder.__subclasses__()}
         return kinds[state["aspect"]](**{key: state[key] for key in state if key != "aspect"})
 
 
@@ -89,7 +104,7 @@ def _hats(values: Array, knots: Array) -> tuple[Array, Array]:
     return items, shares
 
 
-def _quantiles(ordered: Array, shares: Any) -> Array:
+def _quantiles(ordered: Array, shares: ArrayLike) -> Array:
     places = np.multiply(shares, len(ordered) - 1)
     return np.asarray(np.interp(places, np.arange(len(ordered)), ordered))
 
@@ -99,9 +114,11 @@ def _knots(ordered: Array, most: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Amount(Aspect):
+class Amount(ColumnEncoder):
     """A standardised number. A gap counts as the median, and as one step on an axis of its own."""
 
+    saved_as = "amount"
+    strange_as = "far out of range"
     median: float
     spread: float
     is_compressed: bool
@@ -149,6 +166,16 @@ class Amount(Aspect):
         values = self._standardised(np.where(gaps, self.median, column.values))
         return np.column_stack([values, gaps]) if self.has_gaps else values[:, None]
 
+    def is_strange(self, column: Column) -> NDArray[np.bool_]:
+        # The first and last knots are the training rows' extremes, so undo their standardising.
+        ends = self.knots[[0, -1]] * self.deviation + self.mean
+        ends = np.sinh(2 * np.sinh(ends / 2)) if self.is_compressed else ends
+        low, high = (ends * self.spread + self.median).tolist()
+        reach, values = STRANGE * (high - low), column.values
+        # A unit that is too large brings positive values near to 0, which may not be far away.
+        least = max(low - reach, low / 20) if low > (high - low) / 100 else low - reach
+        return np.asarray((values > high + reach) | (values < least))
+
     @property
     def size(self) -> int:
         return len(self.knots) + 1
@@ -166,9 +193,10 @@ def _compressed(values: Array, median: float, spread: float, is_compressed: bool
 
 
 @dataclass(frozen=True)
-class Cycle(Aspect):
+class Cycle(ColumnEncoder):
     """A date's place on a circle, so that December is next to January."""
 
+    saved_as = "cycle"
     name: str
     period: float
     knots: Array
@@ -204,9 +232,11 @@ class Cycle(Aspect):
 
 
 @dataclass(frozen=True)
-class Category(Aspect):
+class Category(ColumnEncoder):
     """Equal or not. A gap is one more category; an unseen one is equally far from all."""
 
+    saved_as = "category"
+    strange_as = "not seen in training"
     labels: list[str]  # commonest first
 
     @classmethod
@@ -231,7 +261,7 @@ class Category(Aspect):
         return {label: at for at, label in enumerate(self.labels)}
 
     @functools.cached_property
-    def _loose_places(self) -> dict[Any, int]:
+    def _loose_places(self) -> dict[str | float, int]:
         return {spelling.loose(label): at for label, at in reversed(self._places.items())}
 
     @functools.cached_property
@@ -254,6 +284,12 @@ class Category(Aspect):
     def coordinates(self, column: Column) -> Array:
         return self._points.take(self.codes(column), axis=0)
 
+    def is_known(self, column: Column) -> NDArray[np.bool_]:
+        return np.asarray((self.codes(column) < len(self.labels)) & _is_filled(column))
+
+    def is_strange(self, column: Column) -> NDArray[np.bool_]:
+        return np.asarray((self.codes(column) == len(self.labels)) & _is_filled(column))
+
     @property
     def size(self) -> int:
         return len(self.labels) + 1
@@ -262,14 +298,20 @@ class Category(Aspect):
         return self.codes(column)[None], np.ones((1, len(column)), np.float32)
 
 
+def _is_filled(column: Column) -> NDArray[np.bool_]:
+    labels, codes = column.coded()
+    return labels.astype(bool)[codes]
+
+
 @dataclass(frozen=True)
-class Words(Aspect):
+class Words(ColumnEncoder):
     """A text's words or a list's items, by TF-IDF. Many words share their leading SVD axes.
 
     Words that are too rare to keep then point in a scattered direction of their own. Otherwise two
     titles would be equal whenever "the" was the only other word in both.
     """
 
+    saved_as = "words"
     words: list[str]
     rarities: Array  # of each, then of any other
     axes: Array | None
@@ -311,7 +353,7 @@ class Words(Aspect):
     def _places(self) -> dict[str, int]:
         return {word: at for at, word in enumerate(self.words)}
 
-    def _weighted(self, cells: Array) -> tuple[Any, Array]:
+    def _weighted(self, cells: Array) -> tuple[scipy.sparse.csr_array, Array]:
         """TF-IDF rows of length 1 over the kept words, and those words' share of each cell."""
         known = [[self._places[word] for word in cell if word in self._places] for cell in cells]
         counts, every = (np.array(list(map(len, own)), int) for own in (known, cells))
@@ -340,7 +382,11 @@ class Words(Aspect):
             )
         return np.asarray(points[codes])
 
-    def basis(self, column: Column) -> Any:
+    def is_known(self, column: Column) -> NDArray[np.bool_]:
+        cells, codes = column.coded()
+        return np.array([any(word in self._places for word in cell) for cell in cells], bool)[codes]
+
+    def basis(self, column: Column) -> scipy.sparse.csr_array:
         """In place of `entries`, since rows have different numbers of words."""
         cells, codes = column.coded()
         return self._weighted(cells)[0][codes]
@@ -361,26 +407,18 @@ def scrambled(numbers: Array) -> NDArray[np.uint64]:
     return np.asarray(bits ^ bits >> np.uint64(31))
 
 
-def fit_aspects(kind: str, column: Column, columns: int) -> list[Aspect]:
-    """The aspects of a column of this kind, in a table of so many."""
-    if kind not in ("number", "date"):
-        return [Category.fit(column) if kind == "category" else Words.fit(column)]
-    amount = Amount.fit(column, min(KNOTS, max(3, ALL_KNOTS // columns)))
-    return [amount, *Cycle.fit_all(column)] if kind == "date" else [amount]
+def fit_number(column: Column, columns: int) -> list[ColumnEncoder]:
+    """The encoders of a column of numbers, in a table of so many columns."""
+    return [Amount.fit(column, min(KNOTS, max(3, ALL_KNOTS // columns)))]
 
 
-def side_by_side(aspects: list[Aspect], read: Table) -> Any:
-    """These aspects' bases, as one sparse matrix."""
-    blocks = []
-    for are_words, group in itertools.groupby(aspects, lambda each: isinstance(each, Words)):
-        own: list[Any] = list(group)
-        if are_words:
-            blocks += [aspect.basis(read[aspect.column]) for aspect in own]
-            continue
-        items, values = zip(*(aspect.entries(read[aspect.column]) for aspect in own), strict=True)
-        *starts, size = np.cumsum([0, *(aspect.size for aspect in own)]).tolist()
-        places = np.concatenate([part + start for part, start in zip(items, starts, strict=True)])
-        ends = np.arange(len(read) + 1, dtype=np.int32) * len(places)
-        cells = np.concatenate(values).T.ravel(), places.T.ravel(), ends
-        blocks.append(scipy.sparse.csr_array(cells, (len(read), size)))
-    return scipy.sparse.hstack(blocks, "csr") if blocks[1:] else blocks[0]
+def fit_date(column: Column, columns: int) -> list[ColumnEncoder]:
+    return [*fit_number(column, columns), *Cycle.fit_all(column)]
+
+
+def fit_category(column: Column, columns: int) -> list[ColumnEncoder]:
+    return [Category.fit(column)]
+
+
+def fit_words(column: Column, columns: int) -> list[ColumnEncoder]:
+    return [Words.fit(column)]

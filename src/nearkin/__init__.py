@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nearkin.index import Index
+    from nearkin.models.curve import k_curve
     from nearkin.models.estimators import (
         KNeighborsClassifier,
         KNeighborsRegressor,
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
         kneighbors_graph,
         radius_neighbors_graph,
     )
-    from nearkin.models.tuning import AutoKNNClassifier, AutoKNNRegressor, k_curve
+    from nearkin.models.tuning import AutoKNNClassifier, AutoKNNRegressor
     from nearkin.recommend import Recommender
     from nearkin.regions import decision_regions
     from nearkin.storage import load
@@ -51,7 +52,7 @@ _HOMES = {
     "Recommender": "recommend",
     "TableEncoder": "tables",
     "decision_regions": "regions",
-    "k_curve": "models.tuning",
+    "k_curve": "models.curve",
     "load": "storage",
 }
 _MODULES = ("diagnostics", "distributed", "explorer", "plot")

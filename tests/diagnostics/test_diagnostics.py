@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 
 import nearkin
 from nearkin import KNeighborsClassifier, diagnostics
-from nearkin.models.tuning import KCurve
+from nearkin.models.curve import KCurve
 
 SEEDS = st.integers(0, 2**32 - 1)
 

@@ -10,6 +10,7 @@ import sklearn.neighbors
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import ensemble
 from sklearn.cluster import DBSCAN
 from sklearn.datasets import load_diabetes, load_wine, make_blobs
 from sklearn.manifold import TSNE, Isomap
@@ -30,17 +31,14 @@ def column(*values):
     return np.array(values, float)[:, None]
 
 
-def both(name, **parameters):
-    return [getattr(module, name)(**parameters) for module in (nearkin, sklearn.neighbors)]
+def both(name, *first, **parameters):
+    return [getattr(module, name)(*first, **parameters) for module in (nearkin, sklearn.neighbors)]
 
 
 def expected_failures(estimator):
-    if isinstance(estimator, nearkin.RadiusNeighborsClassifier):
-        reason = "the check asks about points with no row within the default radius"
-    elif isinstance(estimator, KNeighborsClassifier | KNeighborsRegressor):
-        reason = "a weight multiplies a vote, where a repeated row would also crowd out others"
-    else:
+    if not isinstance(estimator, nearkin.RadiusNeighborsClassifier):
         return {}
+    reason = "the check asks about points with no row within the default radius"
     return {
         f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
     }
@@ -276,3 +274,30 @@ def test_graph_functions_equal_scikit_learns(name, size, mode, include_self):
     )
     assert (type(ours), ours.nnz) == (type(theirs), theirs.nnz)
     assert_allclose(ours.toarray(), theirs.toarray())
+
+
+@pytest.mark.parametrize("routes", [False, True])
+@pytest.mark.parametrize(
+    ("family", "rows", "size"), [("K", 150, 5), ("K", 35, 25), ("Radius", 150, 0.6)]
+)
+@pytest.mark.parametrize("kind", ["Classifier", "Regressor"])
+def test_bagging_gives_scikit_learns_results(kind, family, rows, size, routes):
+    random = np.random.default_rng(0)
+    X, y, queries = random.random((rows, 3)), random.integers(3, size=rows) * 1.0, random.random((200, 3))
+    with sklearn.config_context(enable_metadata_routing=routes):
+        ours, theirs = (
+            getattr(ensemble, f"Bagging{kind}")(knn, random_state=0).fit(X, y).predict(queries)
+            for knn in both(f"{family}Neighbors{kind}", size)
+        )
+    assert_allclose(ours, theirs, atol=1e-12)
+
+
+def test_sample_weight_reaches_fit_through_a_pipeline_and_through_routing():
+    X, y, weights = column(0, 1, 2), list("aab"), [1, 1, 5]
+    plain = make_pipeline(KNeighborsClassifier(3))
+    plain.fit(X, y, kneighborsclassifier__sample_weight=weights)
+    assert_allclose(plain.predict_proba([[0]]), [[2 / 7, 5 / 7]])
+    with sklearn.config_context(enable_metadata_routing=True):
+        routed = make_pipeline(KNeighborsClassifier(3).set_fit_request(sample_weight=True))
+        routed.fit(X, y, sample_weight=weights)
+        assert_allclose(routed.predict_proba([[0]]), [[2 / 7, 5 / 7]])

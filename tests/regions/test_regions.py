@@ -16,7 +16,7 @@ import nearkin
 from nearkin import KNeighborsClassifier, decision_regions
 from nearkin.regions import bisectors, prediction_grid, voronoi_cells
 from nearkin.regions.contours import traced_regions
-from nearkin.regions.survey import survey
+from nearkin.regions.grid import label_grid
 
 BOX = (-3, -2.5, 3.5, 3)
 SEEDS = st.integers(0, 2**32 - 1)
@@ -169,7 +169,7 @@ def test_a_survey_follows_a_thin_spur_and_predicts_few_points():
         return np.where(is_spur | (np.hypot(x, y - 0.3) < 0.2), "a", np.where(y < x * x, "b", "c"))
 
     asked = []
-    labels, grid = survey(predict, 500)
+    labels, grid = label_grid(predict, 500)
     assert sum(asked) < 500**2 / 8
     expected = predict(np.indices(grid.shape).reshape(2, -1)[::-1].T / 499)
     np.testing.assert_array_equal(labels[grid].ravel(), expected)

@@ -2,15 +2,13 @@
 
 finding   what all share                 geometry  scale, dimension and far queries
 curve     overfitting and underfitting   labels    suspects, conflicts and imbalance
-space     rows as the checks measure them
+points    rows as the checks measure them  rows      a table, read as a model reads it
 
 Rows are numbered from 0. Without a `model`, distances are Euclidean after `TableEncoder`.
 """
 
-from typing import Any
-
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.model_selection import KFold
 
 from nearkin.base.checks import is_sparse
@@ -18,8 +16,9 @@ from nearkin.diagnostics.curve import Overfitting, overfitting
 from nearkin.diagnostics.finding import Finding
 from nearkin.diagnostics.geometry import dimension, far_queries, scale, uniform_laws
 from nearkin.diagnostics.labels import conflicting_duplicates, imbalance, suspect_labels
-from nearkin.models.fitted import Fitted
-from nearkin.models.tuning import k_curve
+from nearkin.models.curve import k_curve
+from nearkin.models.inputs import RowsLike
+from nearkin.models.pipelines import is_auto, k_of, last_step
 
 __all__ = [
     "Finding",
@@ -38,12 +37,14 @@ __all__ = [
 CURVE_ROWS = 10  # fewer cannot be cut into folds that say anything
 
 
-def diagnose(model: Any, X: Any, y: Any, queries: Any = None) -> list[Finding]:
+def diagnose(
+    model: BaseEstimator, X: RowsLike, y: RowsLike, queries: RowsLike = None
+) -> list[Finding]:
     """Every check that applies to a fitted model and the rows that it learned from."""
-    fitted, findings = Fitted(model), list[Finding]()
-    if fitted.k and len(y) >= CURVE_ROWS:
+    last, findings = last_step(model), list[Finding]()
+    if k_of(model) and len(y) >= CURVE_ROWS:
         folds = KFold(shuffle=True, random_state=0)
-        curve = fitted.last.curve_ if fitted.is_auto else k_curve(model, X, y, cv=folds)
+        curve = last.curve_ if is_auto(last) else k_curve(model, X, y, cv=folds)
         findings.append(overfitting(curve, len(y)))
     findings.append(dimension(X, model))
     has_one_target = np.size(y) == len(y)

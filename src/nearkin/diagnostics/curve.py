@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.diagnostics.finding import Finding
-from nearkin.models.tuning import KCurve
+from nearkin.models.curve import KCurve
 
 # Scores count as equal within a share of their size: AS_GOOD, or on few rows NOISE / √rows, which
 # is the standard error of an accuracy of 0.85.

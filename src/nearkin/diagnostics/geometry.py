@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 
 from nearkin.base.arrays import Array
 from nearkin.base.checks import is_sparse
 from nearkin.diagnostics.finding import Finding, counted, percent
-from nearkin.diagnostics.space import Space
-from nearkin.models.fitted import Fitted, numbers, read_rows, sample
+from nearkin.diagnostics.points import Points
+from nearkin.diagnostics.rows import numbers, read_rows, sample
+from nearkin.metrics.facts import facts
+from nearkin.models.inputs import RowsLike
+from nearkin.models.pipelines import coordinates, is_auto, last_step, metric_of
 from nearkin.tables import TableEncoder
 from nearkin.tables.frames import as_table
 
@@ -20,7 +23,6 @@ KEPT = 0.9  # of its share: a column that keeps so much in the model has not bee
 PROBES, PARTNERS = 1000, 200  # rows whose distances are measured; random rows that they go to
 LOCAL = 10  # neighbours behind the intrinsic dimension
 CLOSE, LOST = 0.5, 0.75  # nearest over typical distance: up to one is sound; from the other, void
-SQUARED = ("cosine", "correlation", "sqeuclidean")  # they grow as the square of a length
 FAR = 1.5  # times the distance within which 99% of training rows have a neighbour
 
 
@@ -31,7 +33,7 @@ class Scale(Finding):
     after: dict[str, float]
 
 
-def scale(X: Any, model: Any = None) -> Scale:
+def scale(X: RowsLike, model: BaseEstimator | None = None) -> Scale:
     """Each column's share of the squared Euclidean distance, before and after standardising.
 
     Columns that are not numbers count as `TableEncoder` encodes them, both times.
@@ -54,13 +56,12 @@ def scale(X: Any, model: Any = None) -> Scale:
     top = max(before, key=before.__getitem__)
     moved = sum(abs(before[name] - after[name]) for name in before) / 2
     dominates = moved > MOVED or before[top] > SWOLLEN * after[top]
-    fitted = None if model is None else Fitted(model)
-    is_prepared = dominates and fitted is not None and _evens_out(fitted, X, before[top])
+    is_prepared = dominates and model is not None and _evens_out(model, X, before[top])
     if not dominates:
         verdict = "The units matter little here."
     elif not is_prepared:
         verdict = "Standardise, or its unit will choose the neighbours."
-    elif fitted and fitted.is_auto:
+    elif is_auto(last_step(model)):
         verdict = "This model standardises, so the units do not matter."
     else:
         verdict = "So it matters that the model evens out its columns."
@@ -71,13 +72,14 @@ def scale(X: Any, model: Any = None) -> Scale:
     return Scale(sentence, dominates and not is_prepared, before, after)
 
 
-def _evens_out(fitted: Fitted, X: Any, share: float) -> bool:
+def _evens_out(model: BaseEstimator, X: RowsLike, share: float) -> bool:
     """Whether no coordinate of the model keeps nearly this share of the squared distance."""
-    if fitted.is_auto or fitted.metric in ("seuclidean", "mahalanobis"):
+    metric, parameters = metric_of(model)
+    if is_auto(last_step(model)) or facts(metric).scales_columns:
         return True
-    points = fitted.coordinates(X)
+    points = coordinates(model, X)
     points = points.tocsr()[:PROBES].toarray() if is_sparse(points) else points
-    variances = np.nanvar(points, axis=0) * fitted.metric_params.get("w", 1)
+    variances = np.nanvar(points, axis=0) * parameters.get("w", 1)
     return len(variances) == 1 or bool(variances.max() < KEPT * share * variances.sum())
 
 
@@ -115,13 +117,13 @@ class Dimension(Finding):
     uniform: UniformLaws  # for as many coordinates
 
 
-def dimension(X: Any, model: Any = None) -> Dimension:
+def dimension(X: RowsLike, model: BaseEstimator | None = None) -> Dimension:
     """Whether the nearest row is much nearer than any other. Equal rows count once.
 
     The intrinsic dimension is Levina and Bickel's maximum-likelihood estimate. It runs low above
     about 10.
     """
-    space = Space(X, model)
+    space = Points(X, model)
     rows, laws = space.distinct(), uniform_laws(space.width)
     if len(rows) < 3:
         sentence = "There are too few distinct rows to measure their dimension."
@@ -131,7 +133,7 @@ def dimension(X: Any, model: Any = None) -> Dimension:
     near = space.index(rows).search(space.points[probes], min(LOCAL + 1, len(rows)))[0][:, 1:]
     apart, places = space.index(partners).search(space.points[probes], len(partners))
     apart[partners[places] == probes[:, None]] = np.nan
-    if space.metric in SQUARED:
+    if facts(space.metric).is_squared:
         near, apart = np.sqrt(near), np.sqrt(apart)
     with np.errstate(divide="ignore", invalid="ignore"):
         logs = np.log(near[:, -1:] / near[:, :-1])
@@ -158,9 +160,9 @@ class FarQueries(Finding):
     limit: float
 
 
-def far_queries(X: Any, queries: Any, model: Any = None) -> FarQueries:
+def far_queries(X: RowsLike, queries: RowsLike, model: BaseEstimator | None = None) -> FarQueries:
     """The queries that are much farther from every row of X than its rows are from each other."""
-    space = Space(X, model)
+    space = Points(X, model)
     rows = space.distinct()
     index, probes = space.index(rows), space.points[rows[sample(len(rows), PROBES)]]
     limit = FAR * float(np.nanquantile(index.search(probes, min(2, len(rows)))[0][:, -1], 0.99))

@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 
 from nearkin.base.arrays import Array
 from nearkin.base.checks import check_k, is_sparse
-from nearkin.base.results import as_ragged, without_self
+from nearkin.base.results import without_self
 from nearkin.diagnostics.finding import Finding, counted, percent
-from nearkin.diagnostics.space import Space
-from nearkin.models.fitted import Fitted, coded_targets, read_rows, sample, steps
+from nearkin.diagnostics.points import Points
+from nearkin.diagnostics.rows import coded_targets, read_rows, sample
+from nearkin.models.inputs import RowsLike
+from nearkin.models.model import NeighbourModel, Target, Vote
+from nearkin.models.pipelines import coordinates, steps
 from nearkin.models.tuning.order import fingerprints
-from nearkin.models.voting import cast_votes
 from nearkin.tables.frames import as_table
 
 OUTVOTED = 0.7  # the share of the neighbours that must agree on another class
@@ -32,18 +35,19 @@ class SuspectLabels(Finding):
 
 
 def suspect_labels(
-    X: Any, y: Any, model: Any = None, k: int = 7, at_most: int = 20_000
+    X: RowsLike, y: RowsLike, model: BaseEstimator | None = None, k: int = 7, at_most: int = 20_000
 ) -> SuspectLabels:
     """The rows of which at least 70% of the k nearest others agree on another class.
 
     Of a longer table, `at_most` random rows are checked, against all rows.
     """
-    space = Space(X, model)
+    space = Points(X, model)
     labels, codes = coded_targets(y, space.count)
     k = check_k(min(k, max(space.count - 1, 1)), space.count, own_left_out=True)
     rows = sample(space.count, at_most)
-    found = without_self(space.index().search(space.points[rows], k + 1), rows)
-    winners = cast_votes(as_ragged(found), "uniform", None, k).winners(codes, len(labels), True)
+    plain = NeighbourModel(space.index(), [Target(codes, len(labels))], Vote(k, nearest_wins=True))
+    found = without_self(plain.search(space.points[rows], k + 1), rows)
+    winners = plain.outcome(plain.ballot(found))
     shares = (codes[found[1]] == winners[:, None]).mean(axis=1)
     outvoted = np.flatnonzero((winners != codes[rows]) & (shares >= OUTVOTED))
     outvoted = outvoted[np.argsort(-shares[outvoted], kind="stable")]
@@ -71,13 +75,15 @@ class Conflicts(Finding):
     unavoidable_errors: int
 
 
-def conflicting_duplicates(X: Any, y: Any, model: Any = None) -> Conflicts:
+def conflicting_duplicates(
+    X: RowsLike, y: RowsLike, model: BaseEstimator | None = None
+) -> Conflicts:
     """Rows that are equal in every column in use, ids aside, but differ in their target."""
     table = as_table(X)
     labels, codes = coded_targets(y, len(table))
     read, (first, *later) = read_rows(table, model)[0], steps(model)
     if later and not hasattr(first, "kinds_"):  # only its coordinates show which columns it uses
-        points = Fitted(model).coordinates(X)
+        points = coordinates(model, X)
         read = read if is_sparse(points) else as_table(points)
     prints = fingerprints(read) if read.columns else np.zeros(len(table))
     _, sets, sizes = np.unique(prints, return_inverse=True, return_counts=True)
@@ -103,7 +109,7 @@ class Imbalance(Finding):
     ratio: float  # the commonest class over the rarest
 
 
-def imbalance(y: Any) -> Imbalance:
+def imbalance(y: RowsLike) -> Imbalance:
     """Whether common classes can outvote rare ones by numbers alone."""
     labels, codes = coded_targets(y, len(y))
     counts = dict(

@@ -1,6 +1,6 @@
 """Classification and regression over sharded training rows, with the one vote."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -11,12 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin.base.arrays import Array
 from nearkin.base.checks import check_k
-from nearkin.base.results import as_ragged
 from nearkin.distributed import sources
 from nearkin.distributed.coordinator import Shards
 from nearkin.distributed.shards import Found
-from nearkin.models.estimators.targets import check_targets
-from nearkin.models.voting import Ballot, Weights, cast_votes
+from nearkin.metrics.facts import facts
+from nearkin.models.inputs import RowsLike, check_targets
+from nearkin.models.model import NeighbourModel, Target, Vote
+from nearkin.models.voting import Weights
 
 
 class _Sharded(BaseEstimator):  # type: ignore[misc]
@@ -38,14 +39,16 @@ class _Sharded(BaseEstimator):  # type: ignore[misc]
         """Copies share the client, which cannot be copied."""
         return type(self)(**self.get_params(deep=False))
 
-    def _fit(self, X: Any, y: Any, columns: Any, has_classes: bool) -> Shards:
+    def _fit(
+        self, X: RowsLike, y: RowsLike, columns: Sequence[str] | None, has_classes: bool
+    ) -> Shards:
         if y is None:
             raise ValueError("y must be the name of a column, or hold a target for each row.")
         if self.weights not in ("uniform", "distance", None) and not callable(self.weights):
             raise ValueError(
                 f"weights must be 'uniform', 'distance' or a function, not {self.weights!r}."
             )
-        if self.standardise and self.metric in ("haversine", "jaccard"):
+        if self.standardise and not facts(self.metric).allows_scaling:
             raise ValueError(
                 f"metric={self.metric!r} needs the values as they are: standardise=False."
             )
@@ -63,42 +66,36 @@ class _Sharded(BaseEstimator):  # type: ignore[misc]
         self.scale_ = scaling.deviations if scaling else None
         return shards
 
-    def _vote(self, X: Any, count: Callable[[Ballot, Array], Array], like: Array) -> Any:
-        """`count` gets each ballot, and the target of each of its votes."""
-        finish = partial(_counted, self.weights, count)
+    def _vote(self, X: RowsLike, classes: Array | None, gives_shares: bool = False) -> RowsLike:
+        like = np.empty(0) if classes is None else classes
+        like = np.empty((0, len(like))) if gives_shares else like
+        finish = partial(_voted, Vote(self.n_neighbors, self.weights), classes, gives_shares)
         return self._shards.answer(X, self.n_neighbors, finish, [like])[0]
 
 
-def _numbers(y: Any, rows: int) -> Array:
+def _numbers(y: RowsLike, rows: int) -> Array:
     return check_targets(y, rows, np.float64, "The regressor")
 
 
-def _labels(y: Any, rows: int) -> Array:
+def _labels(y: RowsLike, rows: int) -> Array:
     labels = check_targets(np.asarray(y), rows, None, "The classifier")
     if labels.dtype.kind not in "iubU":
         check_classification_targets(labels)
     return labels
 
 
-def _counted(
-    weights: Weights, count: Callable[[Ballot, Array], Array], found: Found
-) -> tuple[Array]:
+def _voted(vote: Vote, classes: Array | None, gives_shares: bool, found: Found) -> tuple[Array]:
+    """Vote on a worker. Each neighbour came with its target, and is a row of a model of its own."""
     assert found.tags is not None
-    votes = np.arange(found.tags.size).reshape(found.tags.shape)
-    ballot = cast_votes(as_ragged((found.distances, votes)), weights, None, len(votes.T))
-    if not ballot.totals().all():
-        raise ValueError(
-            "A query gets no vote: its neighbours all have a weight of 0 or an undefined distance."
-        )
-    return (count(ballot, found.tags.ravel()),)
-
-
-def _winners(classes: Array, ballot: Ballot, labels: Array) -> Array:
-    return classes.take(ballot.winners(classes.searchsorted(labels), len(classes), False))
-
-
-def _shares(classes: Array, ballot: Ballot, labels: Array) -> Array:
-    return ballot.shares(classes.searchsorted(labels), len(classes))
+    values, rows = found.tags.ravel(), np.arange(found.tags.size).reshape(found.tags.shape)
+    target = (
+        Target(values) if classes is None else Target(classes.searchsorted(values), len(classes))
+    )
+    model = NeighbourModel(None, [target], vote)
+    ballot = model.ballot((found.distances, rows))
+    if gives_shares:
+        return (model.shares(ballot),)
+    return (model.outcome(ballot) if classes is None else classes.take(model.outcome(ballot)),)
 
 
 class ShardedKNNClassifier(ClassifierMixin, _Sharded):  # type: ignore[misc]
@@ -117,31 +114,31 @@ class ShardedKNNClassifier(ClassifierMixin, _Sharded):  # type: ignore[misc]
         Give each column mean 0 and standard deviation 1 over all training rows.
     """
 
-    def fit(self, X: Any, y: Any, columns: Any = None) -> Self:
+    def fit(self, X: RowsLike, y: RowsLike, columns: Sequence[str] | None = None) -> Self:
         """Index these `columns` of X, by default all but y, which may be a column's name."""
         self.classes_ = np.unique(np.concatenate(self._fit(X, y, columns, True).tags))
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: RowsLike) -> RowsLike:
         """The class with the most votes. A tie goes to the class that sorts first."""
         check_is_fitted(self)
-        return self._vote(X, partial(_winners, self.classes_), self.classes_)
+        return self._vote(X, self.classes_)
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: RowsLike) -> RowsLike:
         """Each class's share of the vote, in the order of `classes_`."""
         check_is_fitted(self)
-        return self._vote(X, partial(_shares, self.classes_), np.empty((0, len(self.classes_))))
+        return self._vote(X, self.classes_, gives_shares=True)
 
 
 class ShardedKNNRegressor(RegressorMixin, _Sharded):  # type: ignore[misc]
     """The mean target of the k nearest. Takes the parameters of `ShardedKNNClassifier`."""
 
-    def fit(self, X: Any, y: Any, columns: Any = None) -> Self:
+    def fit(self, X: RowsLike, y: RowsLike, columns: Sequence[str] | None = None) -> Self:
         """Index these `columns` of X, by default all but y, which may be a column's name."""
         self._fit(X, y, columns, False)
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: RowsLike) -> RowsLike:
         """The neighbours' weighted mean target."""
         check_is_fitted(self)
-        return self._vote(X, Ballot.means, np.empty(0))
+        return self._vote(X, None)

@@ -7,17 +7,26 @@ import cloudpickle
 import dask
 import dask.array as da
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.base.arrays import Array
 from nearkin.distributed import sources
 from nearkin.distributed.cluster import Cluster
 from nearkin.distributed.models import ShardedKNNClassifier, ShardedKNNRegressor
+from nearkin.models.inputs import RowsLike
+from nearkin.models.pipelines import last_step
 
 
 def predict(
-    model: Any, X: Any, method: str = "predict", *, like: Any = None, client: Any = None
-) -> Any:
+    model: BaseEstimator,
+    X: RowsLike,
+    method: str = "predict",
+    *,
+    like: ArrayLike | None = None,
+    client: Any = None,
+) -> RowsLike:
     """`model.predict`, or another method, for each partition of X. Nothing is computed yet.
 
     X is a Dask array, a Dask frame or a folder of Parquet files. An array gives a Dask array, and a
@@ -35,14 +44,16 @@ def predict(
         source = sources.read(table, "X")
         parts = [dask.delayed(_for_array)(part, own, method, like) for part in source.parts]
         return sources.as_array(parts, source.sizes, like)
+    from dask.dataframe.dispatch import make_meta  # needs pandas, which arrays do not
+
     names = list(model.classes_) if method == "predict_proba" and like.ndim == 2 else None
-    meta = _for_frame(table._meta, None, method, like, names)
+    meta = _for_frame(make_meta(table), None, method, like, names)
     return table.map_partitions(_for_frame, own, method, like, names, meta=meta)
 
 
-def _expected(model: Any, method: str) -> Array:
+def _expected(model: BaseEstimator, method: str) -> Array:
     """The method's result for no rows."""
-    final = model.steps[-1][1] if hasattr(model, "steps") else model
+    final = last_step(model)
     classes = getattr(model, "classes_", None)
     if method == "predict" and isinstance(classes, list):
         return np.empty((0, len(classes)), np.result_type(*classes))
@@ -57,14 +68,14 @@ def _expected(model: Any, method: str) -> Array:
     raise ValueError(f"The shape of this model's {method} is not known. Pass a sample as `like`.")
 
 
-def _on_one_thread(frozen: bytes) -> Any:
+def _on_one_thread(frozen: bytes) -> BaseEstimator:
     model = pickle.loads(frozen)
     if hasattr(model, "get_params"):
         model.set_params(**{name: 1 for name in model.get_params() if name.endswith("n_jobs")})
     return model
 
 
-def _for_array(part: Any, model: Any, method: str, like: Array) -> Array:
+def _for_array(part: RowsLike, model: BaseEstimator, method: str, like: Array) -> Array:
     if not part.shape[0]:
         return like
     found = np.asarray(getattr(model, method)(part))
@@ -76,7 +87,9 @@ def _for_array(part: Any, model: Any, method: str, like: Array) -> Array:
     return found
 
 
-def _for_frame(part: Any, model: Any, method: str, like: Array, names: list[Any] | None) -> Any:
+def _for_frame(
+    part: RowsLike, model: BaseEstimator, method: str, like: Array, names: list[Any] | None
+) -> RowsLike:
     import pandas as pd
 
     found = _for_array(part, model, method, like)
@@ -85,6 +98,6 @@ def _for_frame(part: Any, model: Any, method: str, like: Array, names: list[Any]
     return pd.DataFrame(found, part.index, names, _pandas_type(like))
 
 
-def _pandas_type(like: Array) -> Any:
+def _pandas_type(like: Array) -> DTypeLike:
     """Fixed, or pandas would infer one type for text and another for an empty partition."""
     return object if like.dtype.kind in "OUS" else like.dtype

@@ -13,13 +13,14 @@ import html
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import jinja2
 
 from nearkin.explorer.report import report_parts
 from nearkin.explorer.view import view_data
-from nearkin.models.fitted import Fitted, is_auto
+from nearkin.models.inputs import RowsLike
+from nearkin.models.pipelines import check_training_rows
+from nearkin.models.tuning import Auto
 from nearkin.models.tuning.summary import figure
 from nearkin.storage import whole_file
 from nearkin.tables.frames import as_table
@@ -50,7 +51,12 @@ class Page:
 
 
 def explore(
-    model: Any, X: Any, y: Any, *, columns: Sequence[str] | None = None, title: str | None = None
+    model: Auto,
+    X: RowsLike,
+    y: RowsLike,
+    *,
+    columns: Sequence[str] | None = None,
+    title: str | None = None,
 ) -> Page:
     """The page for a fitted Auto estimator and the rows that it learned from.
 
@@ -63,13 +69,13 @@ def explore(
         12 that count most in the model. An empty list leaves out the view, and so every row.
     title : str, optional
     """
-    if not is_auto(model):
+    if not isinstance(model, Auto):
         raise TypeError(
             f"explore takes a fitted AutoKNNClassifier or AutoKNNRegressor, not "
             f"{type(model).__name__}. For other models, see nearkin.plot."
         )
     table = as_table(X)
-    Fitted(model).check_rows(len(table))
+    check_training_rows(model, len(table))
     loader = jinja2.PackageLoader(__name__, "")
     jinja = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True

@@ -7,17 +7,22 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.base import is_classifier
 
 from nearkin import diagnostics, plot
+from nearkin.base.arrays import Array
+from nearkin.models.inputs import RowsLike
+from nearkin.models.tuning import Auto
+from nearkin.models.tuning.summary import ClassReport
 from nearkin.tables.frames import Table
 
 MATRIX_CLASSES = 16  # rarer ones share a last row and column
 CHART_INCHES = 4.9, 3.5  # its text is still readable when it is shrunk to a phone's width
 
 
-def report_parts(model: Any, table: Table, y: Any) -> dict[str, Any]:
+def report_parts(model: Auto, table: Table, y: RowsLike) -> dict[str, Any]:
     summary, (_, truth, predictions) = model.summary(), model.held_out_
     findings = {type(each).__name__: each for each in diagnostics.diagnose(model, table, y)}
     choice, used = findings.pop("Overfitting", None), model.column_weights_
@@ -36,7 +41,7 @@ def report_parts(model: Any, table: Table, y: Any) -> dict[str, Any]:
     }
 
 
-def _matrix(classes: list[Any], truth: Any, predictions: Any) -> list[dict[str, Any]]:
+def _matrix(classes: list[ClassReport], truth: Array, predictions: Array) -> list[dict[str, Any]]:
     """A line for each true class, with a count for each predicted class."""
     shown = classes if len(classes) <= MATRIX_CLASSES else classes[: MATRIX_CLASSES - 1]
     shown = sorted(shown, key=lambda each: each.label)
@@ -50,7 +55,7 @@ def _matrix(classes: list[Any], truth: Any, predictions: Any) -> list[dict[str, 
     return [line | {"counts": own} for line, own in zip(lines, counts.tolist(), strict=True)]
 
 
-def _chart(draw: Callable[[Any], Any]) -> str:
+def _chart(draw: Callable[[Axes], object]) -> str:
     """An image's address that holds the image. The same chart gives the same bytes."""
     file = io.BytesIO()
     with matplotlib.rc_context({"svg.hashsalt": "nearkin"}):

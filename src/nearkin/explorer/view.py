@@ -11,7 +11,10 @@ from scipy.stats import rankdata
 from sklearn.base import is_classifier
 from sklearn.preprocessing import StandardScaler
 
-from nearkin.models.fitted import coded_targets, numbers, sample
+from nearkin.base.arrays import Array
+from nearkin.diagnostics.rows import coded_targets, numbers, sample
+from nearkin.models.inputs import RowsLike
+from nearkin.models.tuning import Auto
 from nearkin.plot import style
 from nearkin.tables.frames import Table
 
@@ -23,7 +26,7 @@ RAMP_STEPS = 128
 
 
 def view_data(
-    model: Any, table: Table, y: Any, columns: Sequence[str] | None
+    model: Auto, table: Table, y: RowsLike, columns: Sequence[str] | None
 ) -> dict[str, Any] | None:
     """None if there are not two columns of numbers to show."""
     rows = sample(len(table), SHOWN_ROWS)
@@ -43,7 +46,7 @@ def view_data(
     return data | {"targets": np.array(labels, float)[codes[rows]].tolist(), "ramp": ramp}
 
 
-def _best_columns(model: Any, table: Table, rows: Any) -> list[str]:
+def _best_columns(model: Auto, table: Table, rows: Array) -> list[str]:
     """The heaviest first, except that the first two should make a good picture."""
     weights = model.column_weights_
     kinds = model.kinds_
@@ -59,7 +62,7 @@ def _best_columns(model: Any, table: Table, rows: Any) -> list[str]:
     return names
 
 
-def _differ(first: Any, second: Any) -> bool:
+def _differ(first: Array, second: Array) -> bool:
     """Whether rows have both columns, and do not lie along a line."""
     ranks = rankdata(np.array([first, second])[:, ~np.isnan(first + second)], axis=1)
     are_varied = ranks.size and np.ptp(ranks, axis=1).all()
@@ -73,7 +76,7 @@ def _checked(columns: Sequence[str]) -> list[str]:
     return names
 
 
-def _column(name: str, values: Any) -> dict[str, Any]:
+def _column(name: str, values: Array) -> dict[str, Any]:
     if np.isnan(values).all():
         raise ValueError(f"Column {name!r} holds no numbers, so it cannot be an axis.")
     scaler = StandardScaler().fit(values[:, None])
@@ -85,7 +88,7 @@ def _column(name: str, values: Any) -> dict[str, Any]:
     }
 
 
-def _class(label: Any, code: int) -> dict[str, Any]:
+def _class(label: object, code: int) -> dict[str, Any]:
     corners = (style.shape(code)[:-1] * [1, -1]).round(2)  # a screen's y runs downwards
     return {
         "name": str(label),

@@ -1,1 +1,7 @@
-"""Predict from neighbours: the vote, scikit-learn's interface, and tuning."""
+"""Predict from neighbours.
+
+model       `NeighbourModel`: an index, targets and a vote. Every estimator predicts through one
+voting      the arithmetic of a vote            curve      scores for every k
+estimators  scikit-learn's interface            pipelines  the way through a Pipeline to its model
+tuning      the Auto estimators                 inputs     checks of targets and row weights
+"""

@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from nearkin.base.arrays import Array, Floats
 from nearkin.base.results import Ragged, split
 from nearkin.base.threads import pieces
 
-Weights = str | Callable[[Any], Any] | None
+Weights = str | Callable[[Array], ArrayLike] | None
 TALLY_CELLS = 2**20  # queries × classes held at once while finding winners
 MANY_CLASSES = 256  # above it, sorting the votes is quicker than a tally for every class
 
@@ -24,17 +25,17 @@ class Ballot:
     queries: int
     owners: NDArray[np.int64]  # the query that each vote belongs to, in rising order
     rows: NDArray[np.int64]
-    weights: NDArray[np.float64]
+    weights: Floats
 
-    def scaled(self, by_row: NDArray[np.float64] | None) -> "Ballot":
+    def scaled(self, by_row: Floats | None) -> "Ballot":
         """The same votes, each times its row's own weight."""
         return self if by_row is None else replace(self, weights=self.weights * by_row[self.rows])
 
-    def totals(self) -> NDArray[Any]:
+    def totals(self) -> Array:
         """Each query's weight."""
         return np.bincount(self.owners, self.weights, self.queries)
 
-    def means(self, targets: NDArray[Any]) -> NDArray[np.float64]:
+    def means(self, targets: Array) -> Floats:
         """Each query's weighted mean of a number per row; NaN where nobody votes."""
         sums = np.bincount(self.owners, self.weights * targets[self.rows], self.queries)
         totals = self.totals()
@@ -42,22 +43,22 @@ class Ballot:
         np.divide(sums, totals, out=means, where=totals != 0)
         return means
 
-    def shares(self, labels: NDArray[Any], classes: int) -> NDArray[np.float64]:
+    def shares(self, labels: Array, classes: int) -> Floats:
         """Each query's share of the vote by class; zeros where nobody votes."""
-        tally = self._tally(labels, classes)
+        tally = self.tally(labels, classes)
         totals = tally.sum(axis=1, keepdims=True)
         np.divide(tally, totals, out=tally, where=totals != 0)
         return tally
 
-    def winners(self, labels: NDArray[Any], classes: int, nearest_wins: bool) -> NDArray[np.int64]:
+    def winners(self, labels: Array, classes: int, nearest_wins: bool) -> NDArray[np.int64]:
         """Each query's class. A tie goes to the class with the nearest row, or else the first."""
         if classes <= MANY_CLASSES or not len(self.rows):
-            return self._winners(labels, classes, nearest_wins)
+            return self.tallied_winners(labels, classes, nearest_wins)
         ballot, places, table, starts = self._renumbered(labels, classes)
-        winners = ballot._winners(places, places.max() + 1, nearest_wins)
+        winners = ballot.tallied_winners(places, places.max() + 1, nearest_wins)
         return np.asarray(table.take(starts + winners, mode="clip"))
 
-    def _renumbered(self, labels: NDArray[Any], classes: int) -> tuple["Ballot", Any, Any, Any]:
+    def _renumbered(self, labels: Array, classes: int) -> tuple["Ballot", Array, Array, Array]:
         """Number each query's own classes from 0, so that a tally is no longer than its list.
 
         Gives a ballot whose rows are the votes, their new labels, and a table of the old labels in
@@ -68,11 +69,12 @@ class Ballot:
         ballot = replace(self, rows=np.arange(len(self.rows)))
         return ballot, places - starts[self.owners], cells % classes, starts
 
-    def _winners(self, labels: NDArray[Any], classes: int, nearest_wins: bool) -> NDArray[np.int64]:
+    def tallied_winners(self, labels: Array, classes: int, nearest_wins: bool) -> NDArray[np.int64]:
+        """`winners`, from a total for every query and class."""
         winners = np.zeros(self.queries, np.int64)
         for part in pieces(self.queries, TALLY_CELLS // classes):
             some = self._part(part)
-            tally = some._tally(labels, classes)
+            tally = some.tally(labels, classes)
             winners[part] = tally.argmax(axis=1)
             if nearest_wins:
                 votes = labels[some.rows]
@@ -82,13 +84,13 @@ class Ballot:
                 winners[part][queries] = votes[leading[firsts]]
         return winners
 
-    def means_by_k(self, targets: NDArray[Any]) -> NDArray[np.float64]:
+    def means_by_k(self, targets: Array) -> Floats:
         """`means` for every k at once, as (k, queries). All lists must be equally long."""
         weights, rows = self.by_rank()
         with np.errstate(invalid="ignore"):
             return np.asarray(np.cumsum(weights * targets[rows], 0) / np.cumsum(weights, 0))
 
-    def standings(self, labels: NDArray[Any], classes: int) -> NDArray[np.float64]:
+    def standings(self, labels: Array, classes: int) -> Floats:
         """The total of each vote's class just after that vote, as (k, queries)."""
         ballot = self
         if classes > MANY_CLASSES:
@@ -103,7 +105,7 @@ class Ballot:
                 tally[cells] = totals
         return weights
 
-    def winners_by_k(self, labels: NDArray[Any], classes: int, nearest_wins: bool) -> NDArray[Any]:
+    def winners_by_k(self, labels: Array, classes: int, nearest_wins: bool) -> Array:
         """`winners` for every k at once, as (k, queries)."""
         standings, (weights, rows) = self.standings(labels, classes), self.by_rank()
         votes = precedence = labels[rows]
@@ -118,12 +120,13 @@ class Ballot:
             votes[k] = np.where(leads, votes[k], votes[k - 1])
         return np.asarray(votes)
 
-    def by_rank(self) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    def by_rank(self) -> tuple[Floats, NDArray[np.int64]]:
         """Copies of the weights and rows, as (k, queries)."""
         shape = self.queries, -1
         return self.weights.reshape(shape).T.copy(), self.rows.reshape(shape).T.copy()
 
-    def _tally(self, labels: NDArray[Any], classes: int) -> NDArray[Any]:
+    def tally(self, labels: Array, classes: int) -> Array:
+        """Each class's total weight, as (queries, classes)."""
         cells = self.owners * classes + labels[self.rows]
         tally = np.bincount(cells, self.weights, self.queries * classes)
         return tally.astype(np.float64, copy=False).reshape(self.queries, classes)
@@ -134,9 +137,7 @@ class Ballot:
         return Ballot(part.stop - part.start, owners, self.rows[votes], self.weights[votes])
 
 
-def cast_votes(
-    found: Ragged, weights: Weights, by_row: NDArray[np.float64] | None, k: int | None
-) -> Ballot:
+def cast_votes(found: Ragged, weights: Weights, by_row: Floats | None, k: int | None) -> Ballot:
     """The ballot for these neighbours. `k` is the length of every list, where they have one.
 
     A row at an undefined distance gets no vote. Infinite weights, which `"distance"` gives to
@@ -164,11 +165,11 @@ def cast_votes(
     return Ballot(len(counts), owners, rows, votes).scaled(by_row)
 
 
-def _call(weights: Callable[[Any], Any], found: Ragged, k: int | None) -> NDArray[np.float64]:
+def _call(weights: Callable[[Array], ArrayLike], found: Ragged, k: int | None) -> Floats:
     """The user's function gets what scikit-learn gives it: a table, or an array of arrays."""
     counts, distances, _ = found
     given = split(counts, distances.copy()) if k is None else distances.reshape(-1, k).copy()
-    result = weights(given)
+    result: Any = weights(given)
     votes = np.array(np.concatenate(list(result)) if k is None else result, np.float64)
     if votes.shape != (distances.shape if k is None else given.shape):
         raise ValueError(

@@ -1,15 +1,16 @@
 """Charts of scores and of distances."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator, StrMethodFormatter
+from numpy.typing import ArrayLike
 
 from nearkin import diagnostics
-from nearkin.models.fitted import sample
-from nearkin.models.tuning import KCurve
+from nearkin.diagnostics.rows import sample
+from nearkin.models.curve import KCurve
+from nearkin.models.inputs import RowsLike
 from nearkin.plot import style
 
 DASHES = ("-", "--", "-.", ":")
@@ -17,7 +18,7 @@ UNIFORM_DIMENSIONS, UNIFORM_ROWS = (2, 10, 100, 1000), 500
 DRAWN_ERRORS = 1500
 
 
-def k_curve(curve: KCurve, rows: int, ax: Any = None, *, score: str = "score") -> Axes:
+def k_curve(curve: KCurve, rows: int, ax: Axes | None = None, *, score: str = "score") -> Axes:
     """Training and validation scores by k, with the best k and the square root of `rows` marked."""
     found = diagnostics.overfitting(curve, rows)
     axes, ks = _chart(ax), found.curve.k
@@ -44,7 +45,7 @@ def k_curve(curve: KCurve, rows: int, ax: Any = None, *, score: str = "score") -
     return axes
 
 
-def distances(tables: Mapping[Any, Any] | None = None, ax: Any = None) -> Axes:
+def distances(tables: Mapping[str, RowsLike] | None = None, ax: Axes | None = None) -> Axes:
     """How distances crowd around their mean as dimensions are added.
 
     `tables` gives a name to each table, which is standardised. The default is uniform random rows
@@ -70,7 +71,7 @@ def distances(tables: Mapping[Any, Any] | None = None, ax: Any = None) -> Axes:
     return axes
 
 
-def residuals(truth: Any, predictions: Any, ax: Any = None) -> Axes:
+def residuals(truth: ArrayLike, predictions: ArrayLike, ax: Axes | None = None) -> Axes:
     """Each row's error against its prediction. Give rows that the model did not learn from."""
     truth, predictions = np.asarray(truth, np.float64), np.asarray(predictions, np.float64)
     if truth.ndim != 1 or truth.shape != predictions.shape:

@@ -13,16 +13,19 @@ from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
-from numpy.typing import NDArray
-from sklearn.base import clone, is_classifier
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from nearkin.base.arrays import Array
-from nearkin.models.fitted import Fitted, coded_targets, is_auto, numbers, sample, steps
+from nearkin.diagnostics.rows import coded_targets, numbers, sample
+from nearkin.models.inputs import RowsLike
+from nearkin.models.pipelines import check_training_rows, is_auto, k_of, last_step
 from nearkin.models.tuning.summary import figure
 from nearkin.plot import style
 from nearkin.regions import decision_regions, prediction_grid, voronoi_cells
+from nearkin.regions.plane import Plane
 from nearkin.tables.frames import as_table
 
 Bounds = Sequence[float] | None
@@ -45,7 +48,14 @@ class _Scene:
     bounds: tuple[float, ...]
 
     @classmethod
-    def of(cls, model: Any, X: Any, y: Any, bounds: Bounds, also: Array | None = None) -> Self:
+    def of(
+        cls,
+        model: BaseEstimator,
+        X: RowsLike,
+        y: RowsLike,
+        bounds: Bounds,
+        also: Array | None = None,
+    ) -> Self:
         names, points = _two_columns(model, X)
         known = points[~np.isnan(points).any(axis=1)]
         if not len(known):
@@ -67,7 +77,13 @@ class _Scene:
 
 
 def decision_boundary(
-    model: Any, X: Any, y: Any, ax: Any = None, *, voronoi: bool = False, bounds: Bounds = None
+    model: BaseEstimator,
+    X: RowsLike,
+    y: RowsLike,
+    ax: Axes | None = None,
+    *,
+    voronoi: bool = False,
+    bounds: Bounds = None,
 ) -> Axes:
     """A fitted classifier's regions, under the rows of X. `voronoi` adds each row's own cell."""
     if not is_classifier(model):
@@ -76,7 +92,13 @@ def decision_boundary(
 
 
 def regression_surface(
-    model: Any, X: Any, y: Any, ax: Any = None, *, voronoi: bool = False, bounds: Bounds = None
+    model: BaseEstimator,
+    X: RowsLike,
+    y: RowsLike,
+    ax: Axes | None = None,
+    *,
+    voronoi: bool = False,
+    bounds: Bounds = None,
 ) -> Axes:
     """A fitted regressor's predictions as colours, under the rows of X on the same scale."""
     if is_classifier(model):
@@ -85,15 +107,21 @@ def regression_surface(
 
 
 def neighbours(
-    model: Any, X: Any, y: Any, query: Any, ax: Any = None, *, bounds: Bounds = None
+    model: BaseEstimator,
+    X: RowsLike,
+    y: RowsLike,
+    query: ArrayLike,
+    ax: Axes | None = None,
+    *,
+    bounds: Bounds = None,
 ) -> Axes:
     """A point (x, y) joined to its neighbours. X and y must be the model's training rows."""
-    fitted, point = Fitted(model), np.asarray(query, np.float64).reshape(1, -1)
+    plane, point = Plane(model), np.asarray(query, np.float64).reshape(1, -1)
     if point.size != 2 or not np.isfinite(point).all():
         raise ValueError(f"query must be two finite numbers, not {query!r}.")
     scene = _Scene.of(model, X, y, bounds, also=point)
-    fitted.check_rows(len(scene.points))
-    (rows,), (answer,) = fitted.kneighbors(fitted.queries(point))[1], fitted.predict(point)
+    check_training_rows(model, len(scene.points))
+    (rows,), (answer,) = plane.kneighbors(point)[1], plane.predict(point)
     said = style.short(answer) if is_classifier(model) else figure(answer)
     axes = _draw(model, scene, ax, title=f"k = {len(rows)} predicts {said}", also=rows)
     ends = np.stack(np.broadcast_arrays(point, scene.points[rows]), axis=1)
@@ -104,24 +132,28 @@ def neighbours(
     return axes
 
 
-def compare_k(model: Any, X: Any, y: Any, ks: Sequence[int] = (1, 5, 25), ax: Any = None) -> Any:
+def compare_k(
+    model: BaseEstimator, X: RowsLike, y: RowsLike, ks: Sequence[int] = (1, 5, 25), ax: Any = None
+) -> Any:
     """A panel for each k, with a copy of the model fitted to X and y. `ax` is as many axes."""
     models = [clone(model) for _ in ks]
     for each, k in zip(models, ks, strict=True):
-        steps(each)[-1].set_params(n_neighbors=k)
+        last_step(each).set_params(n_neighbors=k)
     return _panels(models, [None] * len(models), X, y, ax)
 
 
-def compare_scaling(model: Any, X: Any, y: Any, ax: Any = None) -> Any:
+def compare_scaling(model: BaseEstimator, X: RowsLike, y: RowsLike, ax: Any = None) -> Any:
     """Two panels: a copy of a plain kNN estimator on X as given, and one on X standardised."""
-    knn = steps(model)[-1]
+    knn = last_step(model)
     if is_auto(knn):
         raise TypeError("An Auto estimator always standardises. Give a plain kNN estimator.")
     models = [clone(knn), make_pipeline(StandardScaler(), clone(knn))]
     return _panels(models, ["As given", "Standardised"], X, y, ax)
 
 
-def _panels(models: list[Any], titles: Sequence[str | None], X: Any, y: Any, ax: Any) -> Any:
+def _panels(
+    models: list[BaseEstimator], titles: Sequence[str | None], X: RowsLike, y: RowsLike, ax: Any
+) -> Any:
     if not models or (ax is not None and np.size(ax) != len(models)):
         raise ValueError(f"Give at least one panel, and one axes in ax for each of {len(models)}.")
     scene = _Scene.of(models[0].fit(X, y), X, y, None)
@@ -132,8 +164,8 @@ def _panels(models: list[Any], titles: Sequence[str | None], X: Any, y: Any, ax:
     return ax
 
 
-def _two_columns(model: Any, X: Any) -> tuple[list[str], Array]:
-    table, names = as_table(X), Fitted(model).axes()
+def _two_columns(model: BaseEstimator, X: RowsLike) -> tuple[list[str], Array]:
+    table, names = as_table(X), Plane(model).axes()
     if names is None or not table.is_named:
         if len(table.columns) != 2:
             raise ValueError(f"X has {len(table.columns)} columns, but a picture has two axes.")
@@ -145,7 +177,7 @@ def _two_columns(model: Any, X: Any) -> tuple[list[str], Array]:
 
 
 def _draw(
-    model: Any,
+    model: BaseEstimator,
     scene: _Scene,
     ax: Axes | None,
     *,
@@ -158,7 +190,7 @@ def _draw(
     """The model's map, with the rows on it; `also` are rows that must not be sampled away."""
     cells = voronoi_cells(model, scene.bounds) if voronoi else {}
     axes: Axes = style.new_axes(6.6, 4.6) if ax is None else ax
-    (rows, note), k = scene.drawn(), Fitted(model).k
+    (rows, note), k = scene.drawn(), k_of(model)
     rows = rows if also is None else np.union1d(rows, also)
     area = size * float(np.clip(480 / len(rows) ** 0.52, 4, 70))
     dots = {"linewidths": min(0.7, area / 40), "edgecolors": style.INK, "zorder": 3}
@@ -182,7 +214,13 @@ def _rings(shapes: Any) -> Any:
 
 
 def _classes(
-    model: Any, scene: _Scene, ax: Axes, rows: Array, area: float, dots: Any, has_key: bool
+    model: BaseEstimator,
+    scene: _Scene,
+    ax: Axes,
+    rows: Array,
+    area: float,
+    dots: dict[str, Any],
+    has_key: bool,
 ) -> None:
     regions = decision_regions(model, scene.bounds)
     # The model's classes come first, so that they keep their colours whichever rows are drawn.
@@ -224,7 +262,13 @@ def _key(code: int) -> Line2D:
 
 
 def _surface(
-    model: Any, scene: _Scene, ax: Axes, rows: Array, area: float, dots: Any, has_key: bool
+    model: BaseEstimator,
+    scene: _Scene,
+    ax: Axes,
+    rows: Array,
+    area: float,
+    dots: dict[str, Any],
+    has_key: bool,
 ) -> None:
     xs, ys, values = prediction_grid(model, scene.bounds, SURFACE_RESOLUTION)
     targets = np.array(scene.labels, np.float64)[scene.codes]
@@ -235,7 +279,8 @@ def _surface(
     extent = xs[0], xs[-1], ys[0], ys[-1]
     ax.imshow(values, origin="lower", extent=extent, aspect="auto", **colours)
     xs, ys = scene.points[rows].T
-    ax.scatter(xs, ys, s=area, c=targets[rows], **colours, **dots | {"edgecolors": "white"})
+    dots = dots | {"edgecolors": "white"}
+    ax.scatter(xs, ys, s=area, c=targets[rows], **colours, **dots)
     if has_key:
         bar = ax.figure.colorbar(ScalarMappable(**colours), ax=ax)
         bar.set_label(scene.target or "target", **style.VERBATIM)

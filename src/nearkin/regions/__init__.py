@@ -1,9 +1,10 @@
 """Where a model of two columns predicts what, as Shapely geometry in the columns' own units.
 
+plane      the model, as a function of points
 box        the rectangle, and its map to the unit square, where the others work
 bisectors  the straight lines across which a Euclidean vote can change
 cells      polygons from those lines
-survey     the labels of a grid, for all other models
+grid       the labels of a grid, for all other models
 contours   polygons from that grid
 """
 
@@ -12,13 +13,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 
-from nearkin.models.fitted import Electorate, Fitted
 from nearkin.regions.box import Box
 from nearkin.regions.cells import exact_regions
 from nearkin.regions.contours import traced_regions
-from nearkin.regions.survey import survey
+from nearkin.regions.grid import label_grid
+from nearkin.regions.plane import Plane, Voters
 from nearkin.tables.frames import plain_objects
 
 __all__ = ["Regions", "decision_regions", "prediction_grid", "voronoi_cells"]
@@ -34,7 +35,9 @@ class Regions(dict[Any, Any]):
         self.exact = exact
 
 
-def decision_regions(model: Any, bounds: Sequence[float], resolution: int = RESOLUTION) -> Regions:
+def decision_regions(
+    model: BaseEstimator, bounds: Sequence[float], resolution: int = RESOLUTION
+) -> Regions:
     """The part of a box that each class wins. Together they tile it.
 
     Euclidean models with equal votes get exact polygons. Other models, and those whose boundary is
@@ -49,39 +52,39 @@ def decision_regions(model: Any, bounds: Sequence[float], resolution: int = RESO
     resolution : int
         Points along each side of the grid, where one is needed.
     """
-    fitted, box = Fitted(model), Box.of(bounds)
+    plane, box = Plane(model), Box.of(bounds)
     if not is_classifier(model):
         raise TypeError(
-            f"Only a classifier has regions, not {type(fitted.last).__name__}. For a regressor, "
+            f"Only a classifier has regions, not {type(plane.last).__name__}. For a regressor, "
             "use nearkin.regions.prediction_grid or nearkin.plot.regression_surface."
         )
     _check_resolution(resolution)
-    fitted.predict(box.points(np.zeros((1, 2))))  # refuses what cannot be drawn
-    electorate = fitted.electorate()
-    found = electorate and exact_regions(fitted, electorate, box, fitted.predict)
+    plane.predict(box.points(np.zeros((1, 2))))  # refuses what cannot be drawn
+    voters = plane.voters()
+    found = voters and exact_regions(plane, voters, box, plane.predict)
     if found:
         labels, shapes = found
     else:
-        labels, grid = survey(lambda unit: fitted.predict(box.points(unit)), resolution)
+        labels, grid = label_grid(lambda unit: plane.predict(box.points(unit)), resolution)
         shapes = traced_regions(grid)
     pairs = zip(plain_objects(labels), box.shapes(shapes), strict=True)
     return Regions(sorted(pairs, key=lambda pair: pair[0]), bool(found))
 
 
-def voronoi_cells(model: Any, bounds: Sequence[float]) -> Regions:
+def voronoi_cells(model: BaseEstimator, bounds: Sequence[float]) -> Regions:
     """For each training row's number, the part of the box to which that row is nearest.
 
     The model must be Euclidean, and may scale its columns. Its k and its votes do not matter. Of
     equal rows, the one that the model ranks first gets the cell.
     """
-    fitted, box = Fitted(model), Box.of(bounds)
-    rows, found = fitted.euclidean_rows(), None
+    plane, box = Plane(model), Box.of(bounds)
+    rows, found = plane.euclidean_rows(), None
     if rows is not None:
         found = exact_regions(
-            fitted,
-            Electorate(rows, np.arange(len(rows)), 1, False),
+            plane,
+            Voters(rows, np.arange(len(rows)), 1, False),
             box,
-            lambda points: fitted.kneighbors(fitted.queries(points))[1][:, 0],
+            lambda points: plane.kneighbors(points)[1][:, 0],
         )
     if not found:
         raise ValueError(
@@ -92,17 +95,17 @@ def voronoi_cells(model: Any, bounds: Sequence[float]) -> Regions:
 
 
 def prediction_grid(
-    model: Any, bounds: Sequence[float], resolution: int = RESOLUTION
+    model: BaseEstimator, bounds: Sequence[float], resolution: int = RESOLUTION
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[Any]]:
     """Evenly spaced `xs` and `ys`, edges included, and the predictions, indexed by [y, x]."""
-    fitted, box = Fitted(model), Box.of(bounds)
+    plane, box = Plane(model), Box.of(bounds)
     _check_resolution(resolution)
     xs, ys = np.linspace(box.low, box.high, resolution).T
     points = np.column_stack([np.tile(xs, resolution), np.repeat(ys, resolution)])
-    return xs, ys, fitted.predict(points).reshape(resolution, resolution)
+    return xs, ys, plane.predict(points).reshape(resolution, resolution)
 
 
-def _check_resolution(resolution: Any) -> None:
+def _check_resolution(resolution: object) -> None:
     if not isinstance(resolution, int | np.integer) or not 2 <= resolution <= FINEST:
         raise ValueError(
             f"resolution must be a whole number from 2 to {FINEST}, not {resolution!r}."

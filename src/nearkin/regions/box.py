@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import shapely
@@ -40,6 +40,6 @@ class Box:
         """Points of the unit square, in the box."""
         return np.where(unit == 1, self.high, self.low + unit * (self.high - self.low))
 
-    def shapes(self, unit: Sequence[Any]) -> Sequence[Any]:
+    def shapes(self, unit: Sequence[shapely.Geometry]) -> Sequence[shapely.Geometry]:
         """Shapes of the unit square, in the box."""
         return list(shapely.transform(unit, self.points))

@@ -4,31 +4,31 @@ The model's own prediction names every face, so no rule of voting is repeated he
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import shapely
 
 from nearkin.base.arrays import Array
-from nearkin.models.fitted import Electorate, Fitted
+from nearkin.models.pipelines import is_auto
 from nearkin.regions.bisectors import Vote, boundary_segments
 from nearkin.regions.box import Box
+from nearkin.regions.plane import Plane, Voters
 
 CORNERS = np.array([[0.0, 0.0], [1, 0], [0, 1], [1, 1]])
 PROBES = 252  # points inside the box at which the model's coordinates must be linear
 
 
 def exact_regions(
-    fitted: Fitted, electorate: Electorate, box: Box, name: Callable[[Array], Array]
-) -> tuple[Array, list[Any]] | None:
+    plane: Plane, voters: Voters, box: Box, name: Callable[[Array], Array]
+) -> tuple[Array, list[shapely.Geometry]] | None:
     """The labels that `name` gives to points, and their shapes.
 
     None if the model bends the plane, or the boundary is too intricate.
     """
-    planes = _planes(fitted, electorate.rows, box)
+    planes = _planes(plane, voters.rows, box)
     if planes is None:
         return None
-    segments = boundary_segments(_vote(planes, electorate), 4 * box.grain)
+    segments = boundary_segments(_vote(planes, voters), 4 * box.grain)
     if segments is None:
         return None
     lines = shapely.multilinestrings(shapely.linestrings(segments))
@@ -42,15 +42,17 @@ def exact_regions(
     return labels, [shapely.coverage_union_all(group) for group in groups]
 
 
-def _planes(fitted: Fitted, rows: Array, box: Box) -> Array | None:
+def _planes(plane: Plane, rows: Array, box: Box) -> Array | None:
     """Each row's squared distance from a point of the unit square, less what all rows share."""
     probes = np.vstack([CORNERS, np.random.default_rng(0).random((PROBES, 2))])
-    found = fitted.coordinates(fitted.queries(box.points(probes)))
+    found = plane.coordinates(box.points(probes))
     images = np.asarray(found, np.float64)
     origin, axes = images[0], images[1:3] - images[0]
     # Auto estimators round their coordinates, to about 2 ** -20.
     noise = 2.0**-17 if found.dtype == np.float32 else 2.0**-46
-    allowed = noise * (abs(images).max(axis=0) + fitted.is_auto) + box.grain * abs(axes).sum(axis=0)
+    allowed = noise * (abs(images).max(axis=0) + is_auto(plane.last)) + box.grain * abs(axes).sum(
+        axis=0
+    )
     if not (abs(origin + probes @ axes - images) <= allowed).all():
         return None
     offsets = (rows - origin) / (size := abs(axes).max() or 1)
@@ -58,10 +60,10 @@ def _planes(fitted: Fitted, rows: Array, box: Box) -> Array | None:
     return np.column_stack([*slopes, (offsets * offsets).sum(axis=1)])
 
 
-def _vote(planes: Array, electorate: Electorate) -> Vote:
+def _vote(planes: Array, voters: Voters) -> Vote:
     distinct, sites = np.unique(planes, axis=0, return_inverse=True)
     rows = np.argsort(sites := sites.ravel(), kind="stable")
     # Of equal rows, only the first k can ever vote.
-    rows = rows[np.arange(len(rows)) - np.searchsorted(sites[rows], sites[rows]) < electorate.k]
-    labels = electorate.labels[rows]
-    return Vote(distinct, sites[rows], labels, electorate.k, electorate.nearest_wins)
+    rows = rows[np.arange(len(rows)) - np.searchsorted(sites[rows], sites[rows]) < voters.k]
+    labels = voters.labels[rows]
+    return Vote(distinct, sites[rows], labels, voters.k, voters.nearest_wins)

@@ -16,7 +16,7 @@ LEVEL = 0.51
 MIDPOINTS = np.array([[0.5, 0], [1, 0.5], [0.5, 1], [0, 0.5]])  # of a cell's sides
 
 
-def traced_regions(grid: Array) -> list[Any]:
+def traced_regions(grid: Array) -> list[shapely.Geometry]:
     """A shape for each of the labels 0, 1, 2, … in a grid indexed by [y, x]. None may be absent."""
     patches, owners = _patches(grid)
     shapes = []

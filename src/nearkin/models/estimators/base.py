@@ -4,22 +4,35 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.metrics import DistanceMetric
 from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from nearkin.base.arrays import Array
 from nearkin.base.checks import check_conversion, check_n_jobs, check_rows, is_sparse
 from nearkin.index import Index
 from nearkin.metrics.facts import facts
 from nearkin.metrics.fitted import plain_parameters
+from nearkin.models.inputs import RowsLike
 from nearkin.storage import Saveable
 
 PLAIN_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
 
-def constraints(original: Any, **more: Any) -> dict[str, Any]:
+def constraints(original: type[BaseEstimator], **more: object) -> dict[str, object]:
     """The original's rules for parameters, except that `Index` judges the metric's name."""
-    return {**original._parameter_constraints, "metric": [str, callable, DistanceMetric], **more}
+    rules = original._parameter_constraints  # noqa: SLF001 (scikit-learn's hook for subclasses)
+    return {**rules, "metric": [str, callable, DistanceMetric], **more}
+
+
+def training_rows(fitted: BaseEstimator) -> RowsLike:
+    """The rows of a fitted neighbours estimator, ours or scikit-learn's."""
+    return fitted._fit_X  # noqa: SLF001 (scikit-learn has no public way to them)
+
+
+def _loses_values(fitted: object, wanted: object) -> bool:
+    return facts(fitted).compares_sets and not facts(wanted).compares_sets
 
 
 class Indexed(Saveable):
@@ -30,13 +43,13 @@ class Indexed(Saveable):
 
     _index: Index
     n_features_in_: int
-    feature_names_in_: Any
+    feature_names_in_: Array
     effective_metric_: Any
     effective_metric_params_: dict[str, Any]
     metric: Any
-    p: Any
-    metric_params: Any
-    n_jobs: Any
+    p: float | None
+    metric_params: dict[str, Any] | None
+    n_jobs: int | None
 
     @property
     def engine_(self) -> str:
@@ -44,18 +57,18 @@ class Indexed(Saveable):
         return self._index.engine
 
     @property
-    def _fit_X(self) -> Any:  # noqa: N802 (scikit-learn's graph functions read this)
+    def _fit_X(self) -> RowsLike:  # noqa: N802 (scikit-learn's graph functions read this)
         return self._index.rows()
 
-    def _fit_rows(self, X: Any) -> Index:
+    def _fit_rows(self, X: RowsLike) -> Index:
         """Index X and set the attributes that describe it. The caller then stores the index."""
         self._validate_params()  # type: ignore[attr-defined]
         if isinstance(X, BallTree | KDTree):
             X = np.asarray(X.data)
         elif hasattr(X, "n_samples_fit_"):
-            if isinstance(X, Indexed) and X.metric == "jaccard" != self.metric:
+            if isinstance(X, Indexed) and _loses_values(X.metric, self.metric):
                 raise ValueError("A Jaccard model keeps only which values are zero. Pass its rows.")
-            X = X._fit_X
+            X = training_rows(X)
         vars(self).pop("_index", None)  # a refit that fails must not leave old rows with new labels
         rows = self._table(X, reset=True)
         self.effective_metric_, self.effective_metric_params_ = self._effective_metric()
@@ -69,6 +82,10 @@ class Indexed(Saveable):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_index")
 
+    def _check_is_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():  # spares small jobs scikit-learn's slower check
+            check_is_fitted(self)
+
     def to_state(self) -> dict[str, Any]:
         check_is_fitted(self)
         parameters = self.get_params(deep=False)  # type: ignore[attr-defined]
@@ -81,13 +98,18 @@ class Indexed(Saveable):
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        model, index = cls(**state["parameters"]), state["index"]
-        model._index, model.n_samples_fit_, model.n_features_in_ = index, len(index), index.columns
-        model.effective_metric_ = index.metric
-        model.effective_metric_params_ = state["effective_metric_params"]
+        self = cls(**state["parameters"])
+        self._restore(state)
+        return self
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        """Set the fitted attributes from what `to_state` gave."""
+        index = self._index = state["index"]
+        self.n_samples_fit_, self.n_features_in_ = len(index), index.columns
+        self.effective_metric_ = index.metric
+        self.effective_metric_params_ = state["effective_metric_params"]
         if state["feature_names"] is not None:
-            model.feature_names_in_ = state["feature_names"]
-        return model
+            self.feature_names_in_ = state["feature_names"]
 
     def _effective_metric(self) -> tuple[Any, dict[str, Any]]:
         parameters = dict(self.metric_params or {})
@@ -103,7 +125,7 @@ class Indexed(Saveable):
             return PLAIN_POWERS[p], parameters
         return "minkowski", {**parameters, "p": p, "w": w}
 
-    def _table(self, X: Any, reset: bool) -> Any:
+    def _table(self, X: RowsLike, reset: bool) -> RowsLike:
         """X as an array or sparse matrix, with its columns checked. `Index` checks the values."""
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub"
         if is_plain and not hasattr(self, "feature_names_in_"):  # spares small jobs the checks
@@ -121,9 +143,8 @@ class Indexed(Saveable):
             check_conversion(X, table, "rows" if reset else "queries")
         return table
 
-    def _searchable(self, X: Any) -> tuple[Index, Any]:
+    def _searchable(self, X: RowsLike) -> tuple[Index, RowsLike]:
         """The index, and the queries for it."""
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
+        self._check_is_fitted()
         self._index.n_jobs = check_n_jobs(self.n_jobs)
         return self._index, None if X is None else self._table(X, reset=False)

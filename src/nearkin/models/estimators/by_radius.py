@@ -1,32 +1,33 @@
 """Searching for the training rows within a radius."""
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse
 import sklearn
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
+from nearkin.base.arrays import Array
 from nearkin.base.checks import is_sparse
-from nearkin.base.results import BATCH_CELLS, Ragged, joined, only, reordered, split
+from nearkin.base.results import BATCH_CELLS, Neighbours, Ragged, joined, only, reordered, split
 from nearkin.base.threads import pieces
 from nearkin.index import Index
 from nearkin.models.estimators.base import Indexed
+from nearkin.models.inputs import RowsLike
+from nearkin.models.model import NeighbourModel, Searcher
 
 
 class ByRadius(Indexed):
     """`radius_neighbors` and its graph."""
 
-    radius: Any
+    radius: float
 
     def radius_neighbors(
         self,
-        X: Any = None,
-        radius: Any = None,
+        X: RowsLike = None,
+        radius: ArrayLike | None = None,
         return_distance: bool = True,
         sort_results: bool = False,
-    ) -> Any:
+    ) -> tuple[Array, Array] | Array:
         """The distances and row numbers of the training rows within `radius`, an array per query.
 
         They come nearest first if `sort_results`, and otherwise by row number. With `X=None`, the
@@ -41,11 +42,11 @@ class ByRadius(Indexed):
 
     def radius_neighbors_graph(
         self,
-        X: Any = None,
-        radius: Any = None,
+        X: RowsLike = None,
+        radius: ArrayLike | None = None,
         mode: str = "connectivity",
         sort_results: bool = False,
-    ) -> Any:
+    ) -> scipy.sparse.csr_matrix:
         """A sparse matrix of queries × training rows, holding ones or distances."""
         check_is_fitted(self)
         if mode not in ("connectivity", "distance"):
@@ -58,7 +59,9 @@ class ByRadius(Indexed):
             graph.data[:] = 1
         return graph
 
-    def _graph(self, X: Any, radius: Any, nearest_first: bool) -> Any:
+    def _graph(
+        self, X: RowsLike, radius: ArrayLike | None, nearest_first: bool
+    ) -> scipy.sparse.csr_matrix:
         counts, distances, ids = self._within(X, self.radius if radius is None else radius)
         is_array = sklearn.get_config().get("sparse_interface") == "sparray"
         graph = (scipy.sparse.csr_array if is_array else scipy.sparse.csr_matrix)(
@@ -68,7 +71,7 @@ class ByRadius(Indexed):
             graph.sort_indices()
         return graph
 
-    def _within(self, X: Any, radius: Any) -> Ragged:
+    def _within(self, X: RowsLike, radius: ArrayLike) -> Ragged:
         index, queries = self._searchable(X)
         if np.size(radius) == 1:
             return index.within_flat(queries, np.asarray(radius).item())
@@ -88,9 +91,11 @@ class ByRadius(Indexed):
             lists.append(only(found, is_kept))
         return reordered(joined(lists), np.argsort(order))
 
-    def _admit(self, index: Index, may_vote: NDArray[np.bool_] | None) -> None:
+    def _admit(self, index: Index, may_vote: NDArray[np.bool_] | None) -> Searcher | None:
+        """Within a radius, rows that may not vote take nobody's place, and are just left out."""
         self._may_vote = may_vote
+        return None
 
-    def _voters(self, X: Any) -> tuple[Ragged, int | None]:
+    def _neighbours(self, model: NeighbourModel, X: RowsLike) -> Neighbours | Ragged:
         found = self._within(X, self.radius)
-        return found if self._may_vote is None else only(found, self._may_vote[found[2]]), None
+        return found if self._may_vote is None else only(found, self._may_vote[found[2]])

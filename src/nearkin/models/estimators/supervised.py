@@ -1,87 +1,114 @@
-"""Classifiers and regressors."""
+"""Classifiers and regressors: scikit-learn's conventions around a `NeighbourModel`."""
 
+import copy
+import functools
+import inspect
 import warnings
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn import neighbors
 from sklearn.utils._param_validation import StrOptions
 
+from nearkin.base.arrays import Array, Floats
+from nearkin.base.results import Neighbours, Ragged
 from nearkin.index import Index
 from nearkin.models.estimators.base import Indexed, constraints
 from nearkin.models.estimators.by_count import ByCount
 from nearkin.models.estimators.by_radius import ByRadius
-from nearkin.models.estimators.targets import (
+from nearkin.metrics.facts import facts
+from nearkin.models.inputs import (
+    ClassWeight,
+    RowsLike,
     check_targets,
     class_weights,
     encode_labels,
     row_weights,
 )
-from nearkin.models.voting import Ballot, cast_votes
+from nearkin.models.model import NeighbourModel, Searcher, Target, Vote
+from nearkin.models.voting import Ballot, Weights
 
 TIES = [StrOptions({"first", "nearest"})]
+Fit = TypeVar("Fit", bound=Callable[..., object])
+
+
+def _unlisted_sample_weight(fit: Fit) -> Fit:
+    """`fit` without `sample_weight` in the signature that `inspect` reports. It still takes it.
+
+    Meta-estimators such as bagging look for it there. If they find it, they pass a weight of n in
+    place of n copies of a row. Within a radius that is the same thing, but not among k neighbours.
+    """
+
+    @functools.wraps(fit)
+    def unlisted(*arguments: object, **named: object) -> object:
+        return fit(*arguments, **named)
+
+    signature = inspect.signature(fit)
+    listed = [each for each in signature.parameters.values() if each.name != "sample_weight"]
+    vars(unlisted)["__signature__"] = signature.replace(parameters=listed)
+    return cast(Fit, unlisted)
 
 
 class _Voting(Indexed):
-    weights: Any
-    _voters: Any
-    _admit: Any
-    _y: NDArray[Any]
-    _row_weights: list[NDArray[np.float64] | None]  # for each output of a classifier
+    # With metadata routing, weights reach `fit` after `set_fit_request(sample_weight=True)`.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": False}
 
-    def _fit_weights(self, index: Index, row_weights: list[NDArray[np.float64] | None]) -> None:
-        if self.weights == "distance" and self.metric in ("inner_product", "dot"):
+    weights: Weights
+    # `ByCount` or `ByRadius` supplies these two.
+    _neighbours: Callable[[NeighbourModel, RowsLike], Neighbours | Ragged]
+    _admit: Callable[[Index, NDArray[np.bool_] | None], Searcher | None]
+    _y: Array  # as scikit-learn keeps it: numbers or class codes, with a column for each output
+
+    @property
+    def model_(self) -> NeighbourModel:
+        """The index and the targets, with the vote that the parameters now describe."""
+        nearest_wins = getattr(self, "ties", None) == "nearest"
+        vote = Vote(getattr(self, "n_neighbors", None), self.weights, nearest_wins)
+        return NeighbourModel(self._index, self._targets, vote, self._voters)
+
+    def queries(self, X: RowsLike) -> RowsLike:
+        """X with its columns checked, as `model_` searches for it."""
+        return self._searchable(X)[1]
+
+    def voting_as(self, model: NeighbourModel) -> Self:
+        """A shallow copy that predicts with the k, the targets and the voters of this model."""
+        twin = copy.copy(self)
+        vars(twin).update(n_neighbors=model.vote.k, _targets=model.targets, _voters=model.voters)
+        return twin
+
+    def _set_targets(self, index: Index, classes: list[int], weights: list[Floats | None]) -> None:
+        """Make a `Target` of each column of `_y`, with so many classes and these row weights."""
+        if self.weights == "distance" and facts(self.metric).is_signed:
             raise ValueError("weights='distance' needs distances of 0 or more, not inner products.")
-        self._row_weights = row_weights
-        may_vote = np.array([weights is None or weights > 0 for weights in row_weights]).any(0)
-        self._admit(index, None if may_vote.all() else may_vote)
-
-    def to_state(self) -> dict[str, Any]:
-        return {**super().to_state(), "targets": self._y, "row_weights": self._row_weights}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        model = super().from_state(state)
-        count = len(model._index)
-        model._y = check_targets(state["targets"], count, None, cls.__name__)
-        model._fit_weights(model._index, [row_weights(own, count) for own in state["row_weights"]])
-        return model
-
-    def _ballots(self, X: Any) -> Iterator[Ballot]:
-        found, k = self._voters(X)
-        for by_row in self._row_weights:
-            ballot = cast_votes(found, self.weights, by_row, k)
-            silent = (ballot.totals() == 0) & (found[0] > 0)
-            if silent.any():
-                query = silent.argmax()
-                if np.isnan(found[1][found[0][:query].sum()]):
-                    raise ValueError(
-                        f"Query {query} is at an undefined distance from every row, so it gets no "
-                        "vote. With nan_euclidean, it shares no known column with any of them."
-                    )
-                raise ValueError(
-                    "All neighbors of some sample is getting zero weights. Please modify 'weights' "
-                    "to avoid this case if you are using a user-defined function. The first is "
-                    f"query {query}."
-                )
-            yield ballot
+        columns = self._y.reshape(len(self._y), -1).T
+        self._targets = [Target(*each) for each in zip(columns, classes, weights, strict=True)]
+        may_vote = np.zeros(len(index), bool)
+        for own in weights:
+            may_vote |= own is None or own > 0
+        self._voters = self._admit(index, None if may_vote.all() else may_vote)
 
 
 class _Regressor(_Voting):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: RowsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Index the rows of X and keep their targets. `sample_weight` multiplies a row's vote."""
         index = self._fit_rows(X)
-        self._y = check_targets(y, len(index), np.float64, type(self).__name__)
-        self._fit_weights(index, [row_weights(sample_weight, len(index))])
+        self._keep_numbers(index, y, sample_weight)
         self._index = index
         return self
 
-    def predict(self, X: Any) -> NDArray[np.float64]:
+    def _keep_numbers(self, index: Index, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
+        self._y = check_targets(y, len(index), np.float64, type(self).__name__)
+        outputs, weights = self._y[0].size, row_weights(sample_weight, len(index))
+        self._set_targets(index, [0] * outputs, [weights] * outputs)
+
+    def predict(self, X: RowsLike) -> Floats:
         """The neighbours' weighted mean target. `X=None` gives leave-one-out predictions."""
-        (ballot,) = self._ballots(X)
-        means = [ballot.means(column) for column in self._y.reshape(len(self._y), -1).T]
+        self._check_is_fitted()
+        model = self.model_
+        ballot = model.ballot(self._neighbours(model, X))  # all outputs share it
+        means = [model.outcome(ballot, output) for output in range(len(model.targets))]
         if np.isnan(means[0]).any():
             message = (
                 "One or more samples have no neighbors within specified radius; predicting NaN."
@@ -89,68 +116,86 @@ class _Regressor(_Voting):
             warnings.warn(message, stacklevel=2)
         return means[0] if self._y.ndim == 1 else np.column_stack(means)
 
+    def to_state(self) -> dict[str, Any]:
+        state = super().to_state()
+        return {**state, "targets": self._y, "row_weights": [self._targets[0].weights]}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self._keep_numbers(self._index, state["targets"], *state["row_weights"])
+
 
 class _Classifier(_Voting):
-    class_weight: Any = None
+    class_weight: ClassWeight = None
     ties: str
-    classes_: Any
+    classes_: Any  # an array, or a list of them if there are several outputs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: RowsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Index the rows of X and keep their labels. `sample_weight` multiplies a row's vote."""
         index = self._fit_rows(X)
         classes, codes = encode_labels(check_targets(y, len(index), None, type(self).__name__))
-        self.outputs_2d_ = len(classes) > 1
-        self.classes_, self._y = (classes, codes) if self.outputs_2d_ else (classes[0], codes[:, 0])
         by_row = row_weights(sample_weight, len(index))
-        self._fit_weights(
-            index, [class_weights(self.class_weight, *own, by_row) for own in self._outputs()]
-        )
+        outputs = zip(classes, codes.T, strict=True)
+        weights = [class_weights(self.class_weight, *each, by_row) for each in outputs]
+        self._keep_labels(index, classes, codes, weights)
         self._fit_outliers()
         self._index = index
         return self
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def _keep_labels(
+        self, index: Index, classes: list[Array], codes: Array, weights: list[Floats | None]
+    ) -> None:
+        self.outputs_2d_, self._classes = len(classes) > 1, classes
+        self.classes_, self._y = (
+            (classes, codes) if self.outputs_2d_ else (classes[0], codes.ravel())
+        )
+        self._set_targets(index, list(map(len, classes)), weights)
+
+    def predict(self, X: RowsLike) -> Array:
         """The class with the most votes. `X=None` gives leave-one-out predictions."""
         columns = []
-        for output, ballot in enumerate(self._ballots(X)):
-            classes, codes = self._outputs()[output]
-            columns.append(classes[ballot.winners(codes, len(classes), self.ties == "nearest")])
+        for model, output, ballot in self._ballots(X):
+            columns.append(self._classes[output][model.outcome(ballot, output)])
             for queries, label in self._outliers(ballot, output):
                 columns[-1][queries] = label
         return np.column_stack(columns) if self.outputs_2d_ else columns[0]
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: RowsLike) -> Floats | list[Floats]:
         """Each class's share of the vote; a list of such tables if there are several outputs."""
         tables = []
-        for output, ballot in enumerate(self._ballots(X)):
-            classes, codes = self._outputs()[output]
-            tables.append(ballot.shares(codes, len(classes)))
+        for model, output, ballot in self._ballots(X):
+            tables.append(model.shares(ballot, output))
             for queries, label in self._outliers(ballot, output):
-                tables[-1][queries] = classes == label
+                tables[-1][queries] = self._classes[output] == label
         return tables if self.outputs_2d_ else tables[0]
 
+    def _ballots(self, X: RowsLike) -> Iterator[tuple[NeighbourModel, int, Ballot]]:
+        """A ballot for each output, from one search."""
+        self._check_is_fitted()
+        model = self.model_
+        found = self._neighbours(model, X)
+        for output in range(len(model.targets)):
+            yield model, output, model.ballot(found, output)
+
     def to_state(self) -> dict[str, Any]:
-        return {**super().to_state(), "classes": [classes for classes, _ in self._outputs()]}
+        state, weights = super().to_state(), [target.weights for target in self._targets]
+        return {**state, "targets": self._y, "row_weights": weights, "classes": self._classes}
 
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        model, classes = super().from_state(state), state["classes"]
-        model.outputs_2d_ = len(classes) > 1
-        model.classes_ = classes if model.outputs_2d_ else classes[0]
-        if not all(codes.min() >= 0 and codes.max() < len(own) for own, codes in model._outputs()):
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        count = len(self._index)
+        codes = check_targets(state["targets"], count, None, type(self).__name__)
+        weights = [row_weights(own, count) for own in state["row_weights"]]
+        self._keep_labels(self._index, state["classes"], codes, weights)
+        if not all(
+            0 <= own.values.min() <= own.values.max() < own.classes for own in self._targets
+        ):
             raise ValueError("a row's class is not among the classes")
-        return model
-
-    def _outputs(self) -> list[tuple[Any, Any]]:
-        """Each output's classes, and the class number of each training row."""
-        if self.outputs_2d_:
-            return list(zip(self.classes_, self._y.T, strict=True))
-        return [(self.classes_, self._y)]
 
     def _fit_outliers(self) -> None:
         """Decide what queries without neighbours get. With k neighbours there are none."""
 
-    def _outliers(self, ballot: Ballot, output: int) -> list[tuple[Any, Any]]:
+    def _outliers(self, ballot: Ballot, output: int) -> list[tuple[Array, object]]:
         """Such queries with their label, if there are any."""
         return []
 
@@ -159,6 +204,7 @@ class KNeighborsRegressor(_Regressor, ByCount, neighbors.KNeighborsRegressor):  
     """The mean of the k nearest rows' targets. See `sklearn.neighbors.KNeighborsRegressor`."""
 
     _parameter_constraints = constraints(neighbors.KNeighborsRegressor)
+    fit = _unlisted_sample_weight(_Regressor.fit)
 
 
 class RadiusNeighborsRegressor(_Regressor, ByRadius, neighbors.RadiusNeighborsRegressor):  # type: ignore[misc]
@@ -186,19 +232,20 @@ class KNeighborsClassifier(_Classifier, ByCount, neighbors.KNeighborsClassifier)
         ties=TIES,
         class_weight=[StrOptions({"balanced"}), dict, None],
     )
+    fit = _unlisted_sample_weight(_Classifier.fit)
 
     def __init__(
         self,
         n_neighbors: int = 5,
         *,
-        weights: Any = "uniform",
+        weights: Weights = "uniform",
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float | None = 2,
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         ties: str = "first",
     ) -> None:
         hints = {"algorithm": algorithm, "leaf_size": leaf_size, "n_jobs": n_jobs}
@@ -221,7 +268,7 @@ class RadiusNeighborsClassifier(_Classifier, ByRadius, neighbors.RadiusNeighbors
         self,
         radius: float = 1.0,
         *,
-        weights: Any = "uniform",
+        weights: Weights = "uniform",
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float | None = 2,
@@ -238,12 +285,13 @@ class RadiusNeighborsClassifier(_Classifier, ByRadius, neighbors.RadiusNeighbors
         self.outlier_label, self.ties = outlier_label, ties
 
     def _fit_outliers(self) -> None:
-        given, outputs = self.outlier_label, self._outputs()
+        given, outputs = self.outlier_label, list(zip(self._classes, self._targets, strict=True))
         if given is None:
             labels = None
         elif isinstance(given, str) and given == "most_frequent":
-            weights = self._row_weights[0]
-            labels = [classes[np.bincount(codes, weights).argmax()] for classes, codes in outputs]
+            labels = [
+                classes[np.bincount(own.values, own.weights).argmax()] for classes, own in outputs
+            ]
         else:
             labels = list(given) if np.ndim(given) else [given] * len(outputs)
             if len(labels) != len(outputs):
@@ -260,13 +308,11 @@ class RadiusNeighborsClassifier(_Classifier, ByRadius, neighbors.RadiusNeighbors
     def to_state(self) -> dict[str, Any]:
         return {**super().to_state(), "outlier_labels": self.outlier_label_}
 
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        model = super().from_state(state)
-        model.outlier_label_ = state["outlier_labels"]
-        return model
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self.outlier_label_ = state["outlier_labels"]
 
-    def _outliers(self, ballot: Ballot, output: int) -> list[tuple[Any, Any]]:
+    def _outliers(self, ballot: Ballot, output: int) -> list[tuple[Array, object]]:
         queries = np.flatnonzero(ballot.totals() == 0)
         if not len(queries):
             return []
@@ -276,7 +322,7 @@ class RadiusNeighborsClassifier(_Classifier, ByRadius, neighbors.RadiusNeighbors
                 "larger radius, or set outlier_label."
             )
         label = self.outlier_label_[output]
-        if label not in self._outputs()[output][0]:
+        if label not in self._classes[output]:
             message = (
                 f"Outlier label {label} is not in training classes, so outliers' shares are all 0."
             )

@@ -2,15 +2,18 @@
 
 from typing import Any, Self
 
+from scipy.sparse import csr_matrix
 from sklearn import neighbors
+from sklearn.base import BaseEstimator
 
-from nearkin.models.estimators.base import Indexed, constraints
+from nearkin.models.estimators.base import Indexed, constraints, training_rows
 from nearkin.models.estimators.by_count import ByCount
 from nearkin.models.estimators.by_radius import ByRadius
+from nearkin.models.inputs import RowsLike
 
 
 class _Unsupervised(Indexed):
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: RowsLike, y: object = None) -> Self:
         """Index the rows of X. `y` is ignored."""
         self._index = self._fit_rows(X)
         self._n_features_out = self.n_samples_fit_
@@ -20,13 +23,11 @@ class _Unsupervised(Indexed):
         output = getattr(self, "_sklearn_output_config", {}).get("transform")
         return {**super().to_state(), "output": output}
 
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        model = super().from_state(state)
-        model._n_features_out = model.n_samples_fit_
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self._n_features_out = self.n_samples_fit_
         if state["output"] is not None:
-            model.set_output(transform=state["output"])  # type: ignore[attr-defined]
-        return model
+            self.set_output(transform=state["output"])  # type: ignore[attr-defined]
 
 
 class NearestNeighbors(_Unsupervised, ByCount, ByRadius, neighbors.NearestNeighbors):  # type: ignore[misc]
@@ -48,7 +49,7 @@ class RadiusNeighborsTransformer(_Unsupervised, ByRadius, neighbors.RadiusNeighb
 
 
 def kneighbors_graph(
-    X: Any,
+    X: RowsLike,
     n_neighbors: int,
     *,
     mode: str = "connectivity",
@@ -57,7 +58,7 @@ def kneighbors_graph(
     metric_params: dict[str, Any] | None = None,
     include_self: bool | str = False,
     n_jobs: int | None = None,
-) -> Any:
+) -> csr_matrix:
     """Each row's k nearest, as a sparse matrix. See `sklearn.neighbors.kneighbors_graph`."""
     model, queries = _source(
         X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params
@@ -66,7 +67,7 @@ def kneighbors_graph(
 
 
 def radius_neighbors_graph(
-    X: Any,
+    X: RowsLike,
     radius: float,
     *,
     mode: str = "connectivity",
@@ -75,7 +76,7 @@ def radius_neighbors_graph(
     metric_params: dict[str, Any] | None = None,
     include_self: bool | str = False,
     n_jobs: int | None = None,
-) -> Any:
+) -> csr_matrix:
     """The rows within a radius of each. See `sklearn.neighbors.radius_neighbors_graph`."""
     model, queries = _source(
         X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params
@@ -84,8 +85,8 @@ def radius_neighbors_graph(
 
 
 def _source(
-    X: Any, mode: str, include_self: Any, n_jobs: int | None, **metric: Any
-) -> tuple[Any, Any]:
+    X: RowsLike, mode: str, include_self: bool | str, n_jobs: int | None, **metric: Any
+) -> tuple[BaseEstimator, RowsLike]:
     """A fitted model for X, which may be one already, and the queries that give its own graph."""
     if include_self not in (True, False, "auto"):
         raise ValueError(f"include_self must be True, False or 'auto', not {include_self!r}.")
@@ -97,4 +98,4 @@ def _source(
             raise ValueError(
                 f"{name}={value!r} was asked for, but the model has {getattr(X, name)!r}."
             )
-    return X, X._fit_X if keeps_self else None
+    return X, training_rows(X) if keeps_self else None

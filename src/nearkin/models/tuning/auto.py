@@ -18,16 +18,16 @@ from nearkin.base.arrays import Array
 from nearkin.base.checks import check_k, check_n_jobs
 from nearkin.base.results import BATCH_CELLS, Neighbours, joined
 from nearkin.base.threads import pieces
-from nearkin.models.estimators.targets import check_targets, class_weights, encode_labels
-from nearkin.models.tuning.choose import Wishes
-from nearkin.models.tuning.curve import KCurve
+from nearkin.models.curve import KCurve
+from nearkin.models.inputs import check_targets, class_weights, encode_labels
+from nearkin.models.model import NeighbourModel, Target
+from nearkin.models.tuning.choose import Constraints
+from nearkin.models.tuning.embedding import SPREAD_NEIGHBOURS, Settings, TableModel
 from nearkin.models.tuning.judge import Scorer
-from nearkin.models.tuning.model import SPREAD_NEIGHBOURS, Model, Settings
 from nearkin.models.tuning.order import class_order, fingerprints, row_order
 from nearkin.models.tuning.splits import Splitter
 from nearkin.models.tuning.study import HeldOut, Study
 from nearkin.models.tuning.summary import Summary, summarise
-from nearkin.models.tuning.target import Target
 from nearkin.models.voting import Ballot
 from nearkin.tables.encoder import TableEstimator
 from nearkin.tables.frames import Table, as_table, make_frame
@@ -35,20 +35,21 @@ from nearkin.tables.kinds import AS_ASKED
 
 METRICS = ("euclidean", "manhattan", "chebyshev", "cosine")
 VOTES = ("uniform", "distance", "gaussian")
+PARAMETERS: dict[str, Any] = {
+    "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
+    "weights": [StrOptions(set(VOTES)), None],
+    "metric": [StrOptions(set(METRICS)), None],
+    "learn_weights": ["boolean"],
+    "column_kinds": [Mapping, None],
+    "column_weights": [Mapping, None],
+    "cv": ["cv_object"],
+    "scoring": [str, callable, None],
+    "n_jobs": [Integral, None],
+}
 
 
 class _Auto(TableEstimator):
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
-        "weights": [StrOptions(set(VOTES)), None],
-        "metric": [StrOptions(set(METRICS)), None],
-        "learn_weights": ["boolean"],
-        "column_kinds": [Mapping, None],
-        "column_weights": [Mapping, None],
-        "cv": ["cv_object"],
-        "scoring": [str, callable, None],
-        "n_jobs": [Integral, None],
-    }
+    _parameter_constraints: ClassVar[dict[str, Any]] = PARAMETERS
     _labels: Array | None = None  # a classifier's, by code
 
     def __init__(
@@ -81,10 +82,12 @@ class _Auto(TableEstimator):
             check_k(self.n_neighbors, len(table))
         read, name = self._read(table), getattr(y, "name", None)
         prints = fingerprints(read)
-        target, wishes = self._target(y, prints)
+        target, constraints = self._target(y, prints)
         order = row_order(prints, target.values)
         splitter = Splitter(self.cv, X, self._named(target.values), groups, order)
-        study = Study(read.take(order), target.take(order), splitter, wishes, self._fit_aspects)
+        study = Study(
+            read.take(order), target.take(order), splitter, constraints, self._fit_aspects
+        )
         model, held_out, self.curve_ = study.run()
         # `explain` shows ids and constants too, but what the user left out must not reach a file.
         shown = (table[reader.name] for reader in self._readers if reader.note != AS_ASKED)
@@ -96,10 +99,10 @@ class _Auto(TableEstimator):
             warnings.warn(caution, stacklevel=2)
         return self
 
-    def _target(self, y: Any, prints: Array) -> tuple[Target, Wishes]:
+    def _target(self, y: Any, prints: Array) -> tuple[Target, Constraints]:
         raise NotImplementedError
 
-    def _wishes(self, by_class: Array | None = None, may_balance: bool = False) -> Wishes:
+    def _constraints(self, by_class: Array | None = None, may_balance: bool = False) -> Constraints:
         name = self.scoring if isinstance(self.scoring, str) else "score"
         scorer = self.scoring and Scorer(check_scoring(self, self.scoring), self._labels, name)
         start = Settings(
@@ -111,13 +114,24 @@ class _Auto(TableEstimator):
         )
         fixed = self.n_neighbors, self.weights, self.metric
         n_jobs = check_n_jobs(self.n_jobs)
-        return Wishes(*fixed, self.learn_weights, may_balance and not scorer, scorer, n_jobs, start)
+        return Constraints(
+            *fixed, self.learn_weights, may_balance and not scorer, scorer, n_jobs, start
+        )
 
     def _named(self, values: Array) -> Array:
         return values if self._labels is None else self._labels[values]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
+
+    @property
+    def model_(self) -> NeighbourModel:
+        """The index of the training rows' coordinates, their targets, and the vote."""
+        return self._model.model
+
+    @property
+    def n_samples_fit_(self) -> int:
+        return len(self._model.target)
 
     @property
     def n_neighbors_(self) -> int:
@@ -160,15 +174,16 @@ class _Auto(TableEstimator):
     def _searches(self, X: Any, least: int = 1) -> Iterator[Neighbours]:
         check_is_fitted(self)
         read, model = self._read(X), self._model
-        model.index.n_jobs = check_n_jobs(self.n_jobs)
+        assert self.model_.index is not None
+        self.model_.index.n_jobs = check_n_jobs(self.n_jobs)
         parts = pieces(len(read), BATCH_CELLS // max(model.settings.k, least))
         for part in parts or [slice(0)]:
             yield model.search(read.take(part) if parts[1:] else read, least)
 
     def _votes(self, X: Any) -> Iterator[tuple[Ballot, Array]]:
         for found in self._searches(X):
-            ballot = self._model.ballot(found)
-            yield ballot, self._model.target.outcome(ballot)
+            ballot = self.model_.ballot(found)
+            yield ballot, self.model_.outcome(ballot)
 
     def predict(self, X: Any) -> Array:
         """The vote or the weighted mean of each row's neighbours."""
@@ -193,12 +208,12 @@ class _Auto(TableEstimator):
     ) -> list[tuple[str, Array]]:
         """The columns of `explain`, with these of the user's, for at most so many neighbours."""
         distances, places = joined(list(self._searches(X)))
-        ballot, target = self._model.ballot((distances, places)), self._model.target
+        ballot, target = self.model_.ballot((distances, places)), self._model.target
         shown = np.arange(places.size).reshape(places.shape)[:, :most].ravel()
         queries, places = ballot.owners[shown], ballot.rows[shown]
         return [
             ("query", queries),
-            ("prediction", self._named(target.outcome(ballot))[queries]),
+            ("prediction", self._named(self.model_.outcome(ballot))[queries]),
             ("row", self._order[places]),
             ("distance", distances.ravel()[shown]),
             ("share", ballot.weights[shown] / ballot.totals()[queries]),
@@ -225,7 +240,7 @@ class _Auto(TableEstimator):
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         self = super().from_state(state)
-        self._model, self._labels = Model.from_state(state["model"]), state["labels"]
+        self._model, self._labels = TableModel.from_state(state["model"]), state["labels"]
         self._table, self._order = Table.from_state(state["table"]), state["order"]
         self._held_out, self._summary = HeldOut(**state["held_out"]), Summary.of(state["summary"])
         self.curve_ = KCurve(**state["curve"])
@@ -258,7 +273,7 @@ class AutoKNNClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
         The most threads to use. The default is all usable cores.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = _Auto._parameter_constraints | {
+    _parameter_constraints: ClassVar[dict[str, Any]] = PARAMETERS | {
         "class_weight": [StrOptions({"auto", "balanced"}), dict, None]
     }
 
@@ -280,7 +295,7 @@ class AutoKNNClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
         self.column_kinds, self.column_weights = column_kinds, column_weights
         self.class_weight, self.cv, self.scoring, self.n_jobs = class_weight, cv, scoring, n_jobs
 
-    def _target(self, y: Any, prints: Array) -> tuple[Target, Wishes]:
+    def _target(self, y: Any, prints: Array) -> tuple[Target, Constraints]:
         (classes,), codes = encode_labels(self._checked_labels(y, len(prints)))
         if len(classes) < 2:
             raise ValueError(
@@ -290,13 +305,13 @@ class AutoKNNClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
         order = class_order(codes[:, 0], prints)
         self._labels, target = classes[order], Target(np.argsort(order)[codes[:, 0]], len(classes))
         if self.class_weight in ("auto", None):
-            return target, self._wishes(may_balance=self.class_weight == "auto")
+            return target, self._constraints(may_balance=self.class_weight == "auto")
         by_row = class_weights(self.class_weight, self._labels, target.values, None)
         by_class = np.empty(len(classes))
         by_class[target.values] = by_row
         if not by_class.all():
             raise ValueError("Class weights must be above 0. Leave a class's rows out instead.")
-        return target, self._wishes(by_class)
+        return target, self._constraints(by_class)
 
     def _checked_labels(self, y: Any, count: int) -> Array:
         # scikit-learn would turn a series of nullable integers or booleans into floats.
@@ -327,7 +342,7 @@ class AutoKNNClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
         """
         parts = []
         for ballot, winners in self._votes(X):
-            shares = self._model.target.shares(ballot)
+            shares = self.model_.shares(ballot)
             best = shares.max(axis=1)
             tied = np.flatnonzero((shares == best[:, None]).sum(axis=1) > 1)
             shares[tied, winners[tied]] = np.nextafter(best[tied], 1)
@@ -351,11 +366,11 @@ class AutoKNNRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
     squared error.
     """
 
-    def _target(self, y: Any, prints: Array) -> tuple[Target, Wishes]:
+    def _target(self, y: Any, prints: Array) -> tuple[Target, Constraints]:
         if np.asarray(y).dtype.kind in "Mm":
             raise ValueError("y holds dates or durations. Convert them to numbers, such as days.")
         values = check_targets(y, len(prints), np.float64, type(self).__name__)
-        return Target(column_or_1d(values, warn=True)), self._wishes()
+        return Target(column_or_1d(values, warn=True)), self._constraints()
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> NDArray[np.float64]:
         """Lower and upper limits, of shape (rows, 2), that hold this share of true targets.
@@ -377,7 +392,7 @@ class AutoKNNRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
         ratios = np.append(np.sort(errors / (held.spreads + floor)), np.inf)
         ratio = ratios[math.ceil(coverage * len(ratios)) - 1]
         for found in self._searches(X, SPREAD_NEIGHBOURS):
-            means = model.target.outcome(model.ballot(found))
+            means = self.model_.outcome(self.model_.ballot(found))
             reach = ratio * (model.spreads(found) + floor)
             parts.append([means, means - reach, means + reach])
         return dict(zip(("prediction", "lower", "upper"), np.hstack(parts), strict=True))

@@ -10,13 +10,15 @@ from nearkin.base.arrays import Array
 from nearkin.base.results import Neighbours, joined
 from nearkin.base.threads import pieces
 from nearkin.index import Index
+from nearkin.models.model import Target
 from nearkin.models.tuning import weights
-from nearkin.models.tuning.effects import Design, fit_trends
+from nearkin.models.tuning.embedding import Settings
 from nearkin.models.tuning.judge import Judge, Scorer, Verdict
-from nearkin.models.tuning.model import Settings
 from nearkin.models.tuning.splits import Split
-from nearkin.models.tuning.target import Target
+from nearkin.models.tuning.target import balancing, tallies, trend_outputs
+from nearkin.models.tuning.trend import Design, fit_trends
 from nearkin.tables.column_encoders import ColumnEncoder
+from nearkin.tables.coordinates import coordinates
 from nearkin.tables.frames import Table
 
 KS = np.array([1, 2, 3, 4, 5, 7, 9, 12, 16, 21, 27, 35, 48, 64, 100])
@@ -33,7 +35,7 @@ LOPSIDED, NEGLECTED = 0.8, 0.25  # the majority's share of rows; the others' sha
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Constraints:
     """What the user has fixed. None leaves a choice open."""
 
     k: int | None
@@ -52,32 +54,37 @@ class Trial:
     def __init__(
         self,
         read: Table,
-        aspects: list[ColumnEncoder],
+        encoders: list[ColumnEncoder],
         target: Target,
         splits: list[Split],
-        wishes: Wishes,
+        constraints: Constraints,
     ) -> None:
-        self.aspects, self.target, self.splits, self.wishes = aspects, target, splits, wishes
+        self.encoders, self.target, self.splits, self.constraints = (
+            encoders,
+            target,
+            splits,
+            constraints,
+        )
         self.asked = np.concatenate([test for _, test in splits])
         self.most = min(len(train) for train, _ in splits)
-        self._read, self._plain = read, np.hstack([aspect.rounded(read) for aspect in aspects])
+        self._read, self._plain = read, coordinates(encoders, [1] * len(encoders), read)
         self._trends = [self._plain[:, :0]] * len(splits)
 
     def search(self, settings: Settings, k: int) -> Neighbours:
         """The neighbours of every held-out row."""
-        scales = [*map(settings.weight, self.aspects), settings.trend_weight]
+        scales = [*map(settings.weight, self.encoders), settings.trend_weight]
         scale, lists = np.repeat(scales, self._widths()).astype(np.float32), []
         for (train, test), trend in zip(self.splits, self._trends, strict=True):
             points = np.hstack([self._plain, trend]).compress(scale > 0, 1) * scale[scale > 0]
-            index = Index(points[train], settings.metric, n_jobs=self.wishes.n_jobs)
+            index = Index(points[train], settings.metric, n_jobs=self.constraints.n_jobs)
             distances, places = index.search(points[test], min(k, self.most))
             lists.append((distances, train[places]))
         return joined(lists)
 
     def learn_weights(self, start: Settings) -> Settings | None:
-        """The settings with weights for the aspects and the trend, if any are left to learn."""
-        is_free = np.array([aspect.column not in start.given_weights for aspect in self.aspects])
-        free = [aspect for aspect, own in zip(self.aspects, is_free, strict=True) if own]
+        """The settings with weights for the encoders and the trend, if any are left to learn."""
+        is_free = np.array([encoder.column not in start.given_weights for encoder in self.encoders])
+        free = [encoder for encoder, own in zip(self.encoders, is_free, strict=True) if own]
         if not free:
             return None
         design = Design(free, self._read)
@@ -86,8 +93,8 @@ class Trial:
 
         def scaled(squares: Array) -> Settings:
             """To a mean square of 1 for each column, like the weights that a user gives."""
-            sizes = np.sqrt(squares / squares.sum() * len({aspect.column for aspect in free}))
-            by_key = {aspect.key: size for aspect, size in zip(free, sizes.tolist(), strict=False)}
+            sizes = np.sqrt(squares / squares.sum() * len({encoder.column for encoder in free}))
+            by_key = {encoder.key: size for encoder, size in zip(free, sizes.tolist(), strict=False)}
             return replace(start, weights=by_key, trend_weight=float(sizes[-1]))
 
         sizes = np.sqrt(shares) + 1e-9
@@ -108,16 +115,16 @@ class Trial:
         trend = np.vstack(
             [own[test] for own, (_, test) in zip(self._trends, self.splits, strict=True)]
         )
-        outputs = self.target.outputs()[self.asked]
+        outputs = trend_outputs(self.target)[self.asked]
         trend, outputs = trend - trend.mean(axis=0), outputs - outputs.mean(axis=0)
         sizes = np.sqrt((trend * trend).sum() * (outputs * outputs).sum()) + 1e-9
         return max(0.01, float((trend * outputs).sum() / sizes))
 
     def _widths(self) -> list[int]:
-        return [aspect.width for aspect in self.aspects] + [self._trends[0].shape[1]]
+        return [encoder.width for encoder in self.encoders] + [self._trends[0].shape[1]]
 
     def _gaps(self, near: Array) -> NDArray[np.float32]:
-        """Squared differences between held-out rows and their neighbours, by aspect."""
+        """Squared differences between held-out rows and their neighbours, by encoder."""
         widths, done = self._widths(), 0
         gaps = np.zeros((len(widths), *near.T.shape), np.float32)
         owners = np.repeat(np.arange(len(gaps)), widths)
@@ -134,32 +141,38 @@ class Trial:
 
 
 def choose(trial: Trial) -> tuple[Verdict, Judge]:
-    wishes, target = trial.wishes, trial.target
-    ks = KS[trial.most >= KS] if wishes.k is None else np.array([min(wishes.k, trial.most)])
-    judge = Judge(target, target.values[trial.asked], ks, wishes.scorer)
+    constraints, target = trial.constraints, trial.target
+    ks = (
+        KS[trial.most >= KS]
+        if constraints.k is None
+        else np.array([min(constraints.k, trial.most)])
+    )
+    judge = Judge(target, target.values[trial.asked], ks, constraints.scorer)
     depth = max(int(ks[-1]), CANDIDATES)
 
     def best_vote(settings: Settings) -> Verdict:
         found = trial.search(settings, depth)
-        best, *others = (judge.verdict(each, found) for each in _votes(settings, found, wishes))
+        best, *others = (
+            judge.verdict(each, found) for each in _votes(settings, found, constraints)
+        )
         return best.unless_beaten_by(min(others or [best], key=lambda each: each.losses.mean()))
 
-    best = best_vote(wishes.start)
-    if wishes.learns_weights and len(target) >= WEIGHTED_ROWS:
-        learned = trial.learn_weights(wishes.start)
+    best = best_vote(constraints.start)
+    if constraints.learns_weights and len(target) >= WEIGHTED_ROWS:
+        learned = trial.learn_weights(constraints.start)
         best = best.unless_beaten_by(best_vote(learned)) if learned else best
-    if wishes.metric is None:
+    if constraints.metric is None:
         best = best.unless_beaten_by(best_vote(replace(best.settings, metric="manhattan")))
-    if wishes.may_balance and target.classes:
+    if constraints.may_balance and target.classes:
         best = _balanced_if_needed(best, judge)
-    return replace(best, settings=replace(best.settings, k=wishes.k or best.settings.k)), judge
+    return replace(best, settings=replace(best.settings, k=constraints.k or best.settings.k)), judge
 
 
-def _votes(settings: Settings, found: Neighbours, wishes: Wishes) -> Iterator[Settings]:
+def _votes(settings: Settings, found: Neighbours, constraints: Constraints) -> Iterator[Settings]:
     for vote in ("uniform", "distance"):
-        if wishes.vote in (None, vote):
+        if constraints.vote in (None, vote):
             yield replace(settings, vote=vote)
-    if wishes.vote in (None, "gaussian"):
+    if constraints.vote in (None, "gaussian"):
         squares = found[0][:, :CANDIDATES] ** 2
         gap = float(np.median(squares[:, -1] - squares[:, 0])) or float(found[0].mean()) ** 2 or 1
         for share in BANDWIDTHS:
@@ -174,7 +187,7 @@ def _balanced_if_needed(best: Verdict, judge: Judge) -> Verdict:
         return np.asarray(judge.predictions(settings, best.found)[judge.ks - 1])
 
     def macro_f1(predicted: Array) -> float:
-        hits, rows, guesses = target.tallies(truth, predicted)
+        hits, rows, guesses = tallies(truth, predicted, target.classes)
         return float((2 * hits / np.maximum(guesses + rows, 1)).mean())
 
     if target.counts()[0] < LOPSIDED * len(target) or not truth.any():
@@ -184,7 +197,7 @@ def _balanced_if_needed(best: Verdict, judge: Judge) -> Verdict:
         return best
     options = []
     for power in (0.25, 0.5, 0.75, 1):
-        settings = replace(best.settings, class_weights=target.balancing(power))
+        settings = replace(best.settings, class_weights=balancing(target, power))
         for k, predicted in zip(judge.ks.tolist(), predictions(settings), strict=True):
             options.append((macro_f1(predicted), replace(settings, k=k), predicted))
     score, settings, predicted = max(options, key=lambda option: option[0])

@@ -8,10 +8,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from nearkin.base.arrays import Array
 from nearkin.base.results import Neighbours
-from nearkin.models.tuning.model import Settings
-from nearkin.models.tuning.target import Target
+from nearkin.models.model import Target
+from nearkin.models.tuning.embedding import Settings
 
-DOUBT = 0.5  # standard errors by which a more elaborate setting must win
+WINNING_MARGIN = 0.5  # standard errors by which a more elaborate setting must win
 INDIFFERENCE = 0.002  # a smaller k may lose this share: it is quicker, and easier to inspect
 
 
@@ -59,7 +59,7 @@ class Verdict:
 
     def unless_beaten_by(self, other: Self) -> Self:
         gains = self.losses - other.losses
-        return other if gains.mean() > DOUBT * gains.std() / np.sqrt(len(gains)) else self
+        return other if gains.mean() > WINNING_MARGIN * gains.std() / np.sqrt(len(gains)) else self
 
 
 @dataclass(frozen=True)
@@ -81,13 +81,15 @@ class Judge:
 
     def predictions(self, settings: Settings, found: Neighbours) -> Array:
         """For every k up to the lists' length."""
-        return self.target.outcomes(settings.ballot(found, self.target))
+        model = settings.model(self.target).with_k(found[1].shape[1])
+        return model.outcomes_by_k(model.ballot(found))
 
     def _errors(self, settings: Settings, found: Neighbours) -> Array:
         if not self.target.classes:
             errors = self.predictions(settings, found)[self.ks - 1] - self.truth
             return np.asarray(np.square(errors / (np.ptp(self.target.values) or 1)))
-        ballot, labels = settings.ballot(found, self.target), self.target.values
+        model, labels = settings.model(self.target).with_k(found[1].shape[1]), self.target.values
+        ballot = model.ballot(found)
         (weights, rows), standings = ballot.by_rank(), ballot.standings(labels, self.target.classes)
         parts = weights, weights * (labels[rows] == self.truth), weights * (2 * standings - weights)
         totals, own, squares = (self._totals_by_k(part) for part in parts)
@@ -102,7 +104,7 @@ class Judge:
         assert self.scorer
         predictions, scores = self.predictions(settings, found), []
         for k in self.ks:
-            ballot = settings.ballot((found[0][:, :k], found[1][:, :k]), self.target)
-            shares = self.target.shares(ballot) if self.target.classes else None
+            model = settings.model(self.target).with_k(k)
+            shares = model.shares(model.ballot(found)) if self.target.classes else None
             scores.append([-self.scorer(self.truth, predictions[k - 1], shares)])
         return np.array(scores)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold, check_cv
 
-from nearkin.models.tuning.target import Target
+from nearkin.models.model import Target
 
 Rows = NDArray[np.intp]
 Split = tuple[Rows, Rows]  # rows to learn from and rows to predict, each in rising order

@@ -7,10 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.models.tuning.model import Model
+from nearkin.models.model import Target
+from nearkin.models.tuning.embedding import TableModel
 from nearkin.models.tuning.order import ranks
 from nearkin.models.tuning.study import SAMPLED_ROWS, HeldOut, Study
-from nearkin.models.tuning.target import Target, standardised
+from nearkin.models.tuning.target import score_name, standardised, tallies
 from nearkin.tables.frames import Column, plain_objects
 from nearkin.tables.kinds import ColumnReader
 
@@ -136,15 +137,15 @@ def summarise(
     name: str,
     readers: list[ColumnReader],
     study: Study,
-    model: Model,
+    model: TableModel,
     held: HeldOut,
     labels: NDArray[Any] | None,
 ) -> Summary:
     target, settings, weights = model.target, model.settings, model.space.column_weights()
-    truth, scorer = target.values[held.rows], study.wishes.scorer
+    truth, scorer = target.values[held.rows], study.constraints.scorer
     treatments: dict[str, list[str]] = {reader.name: [] for reader in readers}
-    for aspect in model.space.aspects:
-        treatments[aspect.column].append(aspect.description)
+    for encoder in model.space.encoders:
+        treatments[encoder.column].append(encoder.description)
     columns = [
         ColumnReport(
             reader.name,
@@ -164,7 +165,7 @@ def summarise(
         metric=settings.metric,
         learned_weights=settings.weights is not None,
         balanced=settings.class_weights is not None,
-        scoring=scorer.name if scorer else target.score_name,
+        scoring=scorer.name if scorer else score_name(target),
         score=held.score,
         baseline=held.baseline,
         held_out_rows=len(truth),
@@ -175,7 +176,7 @@ def summarise(
 
 
 def _classes(labels: Any, target: Target, truth: Any, predicted: Any) -> list[ClassReport]:
-    hits, asked, guessed = (each.tolist() for each in target.tallies(truth, predicted))
+    hits, asked, guessed = (each.tolist() for each in tallies(truth, predicted, target.classes))
     columns = plain_objects(labels).tolist(), target.counts().tolist(), hits, asked, guessed
     return [
         ClassReport(label, rows, right / had if had else None, right / said if said else None)

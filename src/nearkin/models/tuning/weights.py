@@ -4,20 +4,24 @@ Each held-out row is predicted by a softmax over its nearest training rows, whic
 weights. A prior keeps them near their first guess unless the rows say otherwise.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from nearkin.base.arrays import Array
-from nearkin.models.tuning.target import Target, standardised
+from nearkin.models.model import Target
+from nearkin.models.tuning.target import standardised
 
 PULL = 0.7  # of the prior on each log weight, in rows' worth of evidence
 STRIDE = 2.5  # how far a log weight may move before the neighbours are searched again
 EVALUATIONS = 12
 GAIN = 30  # makes the optimiser's first step, which is the gradient itself, a useful size
-DOUBT = 0.05  # added to the true class's share, so that a hopeless row does not rule the loss
+SHARE_FLOOR = 0.05  # added to the true class's share, so that a hopeless row does not rule the loss
+
+# From the neighbours' shares of the vote to a loss, and its slope along each squared distance.
+Loss = Callable[[Array], tuple[float, Array]]
 
 
 def improve(
@@ -50,18 +54,18 @@ def improve(
     return np.exp(best.x[:-1] + best.x[-1]), float(values[0] - best.fun / GAIN)
 
 
-def _log_loss(target: Target, asked: Array, near: Array) -> Any:
+def _log_loss(target: Target, asked: Array, near: Array) -> Loss:
     agrees = (target.values[near] == target.values[asked]).astype(np.float32)
 
     def loss(shares: Array) -> tuple[float, Array]:
         own = (shares * agrees).sum(axis=0)
-        slopes = shares * (agrees - own) / ((own + DOUBT) * len(asked))
-        return float(-np.log(own + DOUBT).mean()), slopes
+        slopes = shares * (agrees - own) / ((own + SHARE_FLOOR) * len(asked))
+        return float(-np.log(own + SHARE_FLOOR).mean()), slopes
 
     return loss
 
 
-def _robust_error(target: Target, asked: Array, near: Array) -> Any:
+def _robust_error(target: Target, asked: Array, near: Array) -> Loss:
     """The logarithm of a pseudo-Huber loss, so that a few wild targets do not set the weights."""
     values = standardised(target.values).astype(np.float32)
     offsets = values[near] - values[asked]

@@ -7,7 +7,6 @@ that of the full grid; only an island that holds no coarse point can be missed.
 
 import itertools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -17,9 +16,9 @@ COARSE = 125  # the fewest coarse points along a side; a missed island is under 
 LONGEST_STRIDE = 6  # along a thin spur. Longer ones make fewer calls, for more points
 
 
-def survey(predict: Callable[[Array], Array], side: int) -> tuple[Array, Array]:
+def label_grid(predict: Callable[[Array], Array], side: int) -> tuple[Array, Array]:
     """The labels that `predict` gives in the unit square, and a grid of places among them."""
-    seen: dict[Any, int] = {}
+    seen: dict[object, int] = {}
 
     def ask(places: Array) -> Array:
         labels = predict(np.column_stack(np.divmod(places, side)[::-1]) / (side - 1))

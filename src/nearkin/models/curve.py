@@ -3,20 +3,24 @@
 import copy
 import functools
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn import neighbors
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import LeaveOneOut, check_cv
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
 
 from nearkin.base.arrays import Array
 from nearkin.base.checks import check_k, is_sparse
-from nearkin.base.results import Neighbours, as_ragged
+from nearkin.base.results import Neighbours
 from nearkin.models.estimators import KNeighborsClassifier, KNeighborsRegressor
+from nearkin.metrics.facts import facts
+from nearkin.models.inputs import RowsLike, Scoring
+from nearkin.models.model import NeighbourModel, Target
+from nearkin.models.pipelines import last_step, our_namesake, prepared, with_last_step
 
 USUAL_KS = range(1, 51)
 # Scores that `plain_scores` computes for all k together.
@@ -57,15 +61,15 @@ class KCurve:
 
 
 def k_curve(
-    estimator: Any,
-    X: Any,
-    y: Any,
+    estimator: BaseEstimator,
+    X: RowsLike,
+    y: RowsLike,
     ks: Iterable[int] = USUAL_KS,
     cv: Any = 5,
-    scoring: Any = None,
+    scoring: Scoring = None,
     *,
-    groups: Any = None,
-    validation: tuple[Any, Any] | None = None,
+    groups: RowsLike = None,
+    validation: tuple[RowsLike, RowsLike] | None = None,
 ) -> KCurve:
     """The scores that `GridSearchCV` gives over `n_neighbors`, from one search per split.
 
@@ -113,73 +117,52 @@ def plain_scores(predictions: Array, truth: Array, name: str) -> Array:
     return np.asarray(1 - errors / truth.var() if truth.var() else (errors == 0) * 1.0)
 
 
-def _ours(estimator: Any) -> Any:
+def scores_by_k(model: NeighbourModel, found: Neighbours, truth: Array, name: str) -> Array:
+    """A `PLAIN` score for every k from 1 to the lists' length. Classes are given as codes."""
+    longest = model.with_k(found[1].shape[1])
+    return plain_scores(longest.outcomes_by_k(longest.ballot(found)), truth, name)
+
+
+def _ours(estimator: BaseEstimator) -> BaseEstimator:
     """A clone, with scikit-learn's estimator replaced by its namesake."""
-    if isinstance(estimator, Pipeline):
-        *before, (name, last) = clone(estimator).steps
-        return Pipeline([*before, (name, _ours(last))])
-    for kind in KNeighborsClassifier, KNeighborsRegressor:
-        if isinstance(estimator, kind):
-            return clone(estimator)
-        if type(estimator) is getattr(neighbors, kind.__name__):
-            return kind(**estimator.get_params())
+    estimator = clone(estimator)
+    last = last_step(estimator)
+    if isinstance(last, KNeighborsClassifier | KNeighborsRegressor):
+        return estimator
+    if type(last) in (neighbors.KNeighborsClassifier, neighbors.KNeighborsRegressor):
+        return with_last_step(estimator, our_namesake(last))
     raise TypeError(
         "k_curve takes a KNeighborsClassifier, a KNeighborsRegressor or a Pipeline that ends in "
-        f"one, not {type(estimator).__name__}. A fitted Auto estimator has its own, as curve_."
+        f"one, not {type(last).__name__}. A fitted Auto estimator has its own, as curve_."
     )
 
 
-def steps(model: Any) -> list[Any]:
-    """The estimators that a row goes through, in order."""
-    if not isinstance(model, Pipeline):
-        return [model]
-    inner = (step for _, step in model.steps if step not in (None, "passthrough"))
-    return [each for step in inner for each in steps(step)]
+@dataclass(frozen=True)
+class _Remembered:
+    """Answers one set of queries from lists that were found before, and searches for others."""
+
+    model: NeighbourModel
+    queries: RowsLike
+    found: Neighbours
+
+    def search(self, queries: RowsLike, k: int) -> Neighbours:
+        if queries is self.queries or _are_equal(queries, self.queries):
+            return self.found[0][:, :k], self.found[1][:, :k]
+        return self.model.search(queries, k)
 
 
-def prepared(model: Any, X: Any) -> Any:
-    """The rows as the last step gets them."""
-    for step in steps(model)[:-1]:
-        X = step.transform(X)
-    return X
-
-
-def _last(model: Any) -> Any:
-    return steps(model)[-1]
-
-
-def _with_last(model: Any, last: Any) -> Any:
-    if not isinstance(model, Pipeline):
-        return last
-    return Pipeline([*model.steps[:-1], (model.steps[-1][0], _with_last(model[-1], last))])
-
-
-def _lists(knn: Any, queries: Any) -> Neighbours:
-    (_, distances, rows), k = knn._voters(queries)
-    return distances.reshape(-1, k), rows.reshape(-1, k)
-
-
-def _answering(knn: Any, queries: Any, found: Neighbours, k: int) -> Any:
-    """A copy of `knn` with this k, which takes these queries' neighbours from `found`."""
-    twin = copy.copy(knn)
-
-    def voters(X: Any) -> Any:
-        if X is queries or _are_equal(X, queries):
-            return as_ragged((found[0][:, :k], found[1][:, :k])), k
-        return type(knn)._voters(twin, X)
-
-    twin.n_neighbors, twin._voters = k, voters
-    return twin
-
-
-def _are_equal(a: Any, b: Any) -> bool:
+def _are_equal(a: RowsLike, b: RowsLike) -> bool:
     if is_sparse(a) or is_sparse(b):
         return is_sparse(a) and is_sparse(b) and a.shape == b.shape and not (a != b).nnz
-    return bool(np.array_equal(a, b))
+    return bool(np.array_equal(a, b, equal_nan=a.dtype.kind == b.dtype.kind == "f"))
 
 
 class _Job:
-    def __init__(self, estimator: Any, X: Any, y: Any, scoring: Any) -> None:
+    """One call of `k_curve`: its estimator, rows and scorer."""
+
+    def __init__(
+        self, estimator: BaseEstimator, X: RowsLike, y: RowsLike, scoring: Scoring
+    ) -> None:
         if isinstance(scoring, list | tuple | set | dict):
             raise ValueError("k_curve takes one scorer. Call it once for each.")
         self.estimator, self.X, self.y = estimator, X, y
@@ -191,58 +174,69 @@ class _Job:
         self.ks = np.array([check_k(k, rows) for k in (USUAL_KS[:rows] if ks is USUAL_KS else ks)])
         if not len(self.ks):
             raise ValueError("ks is empty: give at least one k.")
-        _last(self.estimator).n_neighbors = int(self.ks.max())
+        last_step(self.estimator).n_neighbors = int(self.ks.max())
 
-    def fit(self, X: Any, y: Any) -> Any:
+    def fit(self, X: RowsLike, y: RowsLike) -> BaseEstimator:
         return clone(self.estimator).fit(X, y)
 
-    def part(self, rows: Any, train: Any) -> tuple[Any, Any]:
+    def part(self, rows: Array, train: Array) -> tuple[RowsLike, RowsLike]:
         X = _safe_indexing(self.X, rows)
         is_pairwise = get_tags(self.estimator).input_tags.pairwise
         return _safe_indexing(X, train, axis=1) if is_pairwise else X, _safe_indexing(self.y, rows)
 
-    def split_scores(self, train: Any, test: Any) -> Array:
+    def split_scores(self, train: Array, test: Array) -> Array:
         return self.scores(self.fit(*self.part(train, train)), *self.part(test, train))
 
-    def train_scores(self, trains: list[Any]) -> Array:
+    def train_scores(self, trains: list[Array]) -> Array:
         return np.asarray(np.mean([self.split_scores(train, train) for train in trains], axis=0))
 
     def left_out_scores(self) -> Array:
-        model = self.fit(self.X, self.y)
-        knn, given = _last(model), _last(model).metric_params or {}
-        learns = knn.metric in ("seuclidean", "mahalanobis") and not {"V", "VI"} & set(given)
-        if model is knn and not learns and getattr(knn, "class_weight", None) != "balanced":
-            return self.scores(model, self.X, self.y, _lists(knn, None))
-        # What is learned must not see the row left out. Each vote becomes a row of its own, since
-        # its weight can differ from one fit to the next.
+        fitted = self.fit(self.X, self.y)
+        knn = last_step(fitted)
+        learns = facts(knn.metric).learns(knn.metric_params)
+        if fitted is knn and not learns and getattr(knn, "class_weight", None) != "balanced":
+            return self.scores(fitted, self.X, self.y, knn.model_.search(None))
+        # What is learned must not see the row left out, so a vote's weight can differ from one fit
+        # to the next. Each vote therefore becomes a row of its own, after the real ones.
         distances, rows, weights = [], [], []
         for train, test in LeaveOneOut().split(self.y):
             own = self.fit(*self.part(train, train))
-            near, places = _lists(_last(own), prepared(own, self.part(test, train)[0]))
+            model = last_step(own).model_
+            near, places = model.search(
+                last_step(own).queries(prepared(own, self.part(test, train)[0]))
+            )
             distances.append(near[0])
             rows.append(train[places[0]])
-            by_output = _last(own)._row_weights
-            weights.append(
-                [near[0] * 0 + 1 if each is None else each[places[0]] for each in by_output]
-            )
-        knn._y, knn._row_weights = knn._y[np.ravel(rows)], list(np.hstack(weights))
-        found = np.array(distances), np.arange(np.size(rows)).reshape(len(rows), -1)
-        return self.scores(model, self.X, self.y, found)
+            weights.append([_row_weights(target.take(places[0])) for target in model.targets])
+        count, targets = len(rows), []
+        for target, by_vote in zip(knn.model_.targets, np.hstack(weights), strict=True):
+            values = np.append(target.values, target.values[np.ravel(rows)])
+            targets.append(Target(values, target.classes, np.append(_row_weights(target), by_vote)))
+        fitted = with_last_step(fitted, knn.voting_as(replace(knn.model_, targets=targets)))
+        found = np.array(distances), count + np.arange(np.size(rows)).reshape(count, -1)
+        return self.scores(fitted, self.X, self.y, found)
 
-    def scores(self, model: Any, X: Any, y: Any, found: Neighbours | None = None) -> Array:
-        knn, queries = _last(model), prepared(model, X)
-        found, truth = found or _lists(knn, queries), np.asarray(y)
+    def scores(
+        self, fitted: BaseEstimator, X: RowsLike, y: RowsLike, found: Neighbours | None = None
+    ) -> Array:
+        """The score for each k, from these lists or else from one search."""
+        knn, rows, truth = last_step(fitted), prepared(fitted, X), np.asarray(y)
+        model, queries = knn.model_, knn.queries(rows)
+        found = found or model.search(queries)
         if len(truth) != len(found[1]):
             raise ValueError(f"There are {len(found[1])} rows to score, but {len(truth)} targets.")
-        if self.scoring in PLAIN[self.classifies] and truth.ndim == 1 and not callable(knn.weights):
-            (ballot,) = _answering(knn, queries, found, knn.n_neighbors)._ballots(queries)
-            if not self.classifies:
-                return plain_scores(ballot.means_by_k(knn._y)[self.ks - 1], truth, self.scoring)
-            winners = ballot.winners_by_k(knn._y, len(knn.classes_), knn.ties == "nearest")
-            codes = {label: code for code, label in enumerate(knn.classes_.tolist())}
-            truth = np.array([codes.get(label, -1) for label in truth.tolist()])
-            return plain_scores(winners[self.ks - 1], truth, self.scoring)
-        twins = (_answering(knn, queries, found, k) for k in self.ks.tolist())
+        is_plain = truth.ndim == 1 and not callable(knn.weights)
+        if is_plain and isinstance(self.scoring, str) and self.scoring in PLAIN[self.classifies]:
+            if self.classifies:
+                codes = {label: code for code, label in enumerate(knn.classes_.tolist())}
+                truth = np.array([codes.get(label, -1) for label in truth.tolist()])
+            return np.asarray(scores_by_k(model, found, truth, self.scoring)[self.ks - 1])
+        remembering = replace(model, voters=_Remembered(model, queries, found))
+        twins = (knn.voting_as(remembering.with_k(k)) for k in self.ks.tolist())
         if isinstance(self.scoring, str):  # these only predict, so the rows need preparing once
-            return np.array([self.scorer(twin, queries, y) for twin in twins])
-        return np.array([self.scorer(_with_last(model, twin), X, y) for twin in twins])
+            return np.array([self.scorer(twin, rows, y) for twin in twins])
+        return np.array([self.scorer(with_last_step(fitted, twin), X, y) for twin in twins])
+
+
+def _row_weights(target: Target) -> Array:
+    return np.ones(len(target)) if target.weights is None else target.weights

@@ -2,23 +2,24 @@
 for each category or word.
 
 It predicts nothing for the user. Its outputs become axes of the space, along which the target
-changes most, and the size of each aspect's part is a first guess at that aspect's weight.
+changes most, and the size of each encoder's part is a first guess at that encoder's weight.
 
 It is ridge regression, or logistic regression for each output, by Newton steps of conjugate
-gradients. Each aspect's penalty is learned from its own fit (MacKay's evidence update), so that
+gradients. Each encoder's penalty is learned from its own fit (MacKay's evidence update), so that
 useless columns fade. All splits and outputs are solved together, as the columns of one array.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import scipy.sparse
 from scipy.special import expit
 
 from nearkin.base.arrays import Array
-from nearkin.models.tuning.target import Target
+from nearkin.models.model import Target
+from nearkin.models.tuning.target import trend_outputs
 from nearkin.tables.column_encoders import Amount, ColumnEncoder, Cycle
-from nearkin.tables.coordinates import side_by_side
+from nearkin.tables.coordinates import coordinates, side_by_side
 from nearkin.tables.frames import Table
 
 ROUNDS, STEPS = 7, 6  # of Newton's method, and of conjugate gradients in each
@@ -27,21 +28,21 @@ LONGEST_STEP = 2.0  # in the outputs' own units; a full Newton step can overshoo
 
 
 class Design:
-    """The aspects' bases, centred, and turned so that each one's items are uncorrelated and
+    """The encoders' bases, centred, and turned so that each one's items are uncorrelated and
     equally likely in advance. A diagonal preconditioner then suits them."""
 
-    def __init__(self, aspects: list[ColumnEncoder], read: Table) -> None:
-        self.basis, self.count = side_by_side(aspects, read), len(read)
-        self.sizes = np.array([aspect.size for aspect in aspects])
+    def __init__(self, encoders: list[ColumnEncoder], read: Table) -> None:
+        self.basis, self.count = side_by_side(encoders, read), len(read)
+        self.sizes = np.array([encoder.size for encoder in encoders])
         self.starts, size = np.cumsum(self.sizes) - self.sizes, self.sizes.sum()
         items, values = self.basis.indices, self.basis.data
         self.means = (np.bincount(items, values, size) / self.count).astype(np.float32)
         squares = np.bincount(items, values * values, size) / self.count
         self.variances = np.maximum(squares - self.means**2, 0).astype(np.float32)
         knots = {
-            at: each.knots for at, each in enumerate(aspects) if isinstance(each, Amount | Cycle)
+            at: each.knots for at, each in enumerate(encoders) if isinstance(each, Amount | Cycle)
         }
-        is_smooth = np.isin(np.arange(len(aspects)), list(knots))
+        is_smooth = np.isin(np.arange(len(encoders)), list(knots))
         plain = np.flatnonzero(np.repeat(~is_smooth, self.sizes))
         blocks = [(np.ones(len(plain)), plain, plain)]
         for own in np.unique(self.sizes[is_smooth]):
@@ -68,7 +69,7 @@ def _sums(values: Array) -> Array:
 
 
 def _smooth_turns(knots: Array, shares: Array) -> tuple[Array, Array]:
-    """For some aspects of one size: functions of the knots that are uncorrelated over the rows,
+    """For some encoders of one size: functions of the knots that are uncorrelated over the rows,
     and the variance of each.
 
     In advance, a function is a straight line plus a random walk, and a gap's value is anything.
@@ -85,7 +86,7 @@ def _smooth_turns(knots: Array, shares: Array) -> tuple[Array, Array]:
 def fit_trends(design: Design, target: Target, trains: list[Array]) -> tuple[list[Array], Array]:
     """For each set of rows, coefficients for the basis, whose outputs have a total variance of 1.
 
-    Then each aspect's share in them.
+    Then each encoder's share in them.
     """
     fit = _Fit(design, target, trains)
     for _ in range(ROUNDS):
@@ -102,7 +103,7 @@ def fit_trends(design: Design, target: Target, trains: list[Array]) -> tuple[lis
 
 class _Fit:
     def __init__(self, design: Design, target: Target, trains: list[Array]) -> None:
-        outputs = target.outputs()
+        outputs = trend_outputs(target)
         self.design, self.is_logistic, self.each = design, target.classes > 0, outputs.shape[1]
         self.wanted = np.tile(outputs, len(trains))
         self.used, self.fitted = np.zeros((2, *self.wanted.shape), np.float32)
@@ -145,7 +146,7 @@ class _Fit:
 
     def learn_penalties(self) -> None:
         def by_aspect(values: Array) -> Array:
-            """Totals for each aspect, averaged over the outputs of a split."""
+            """Totals for each encoder, averaged over the outputs of a split."""
             totals = np.add.reduceat(values, self.design.starts)
             return np.repeat(totals.reshape(len(totals), -1, self.each).mean(2), self.each, 1)
 
@@ -157,7 +158,7 @@ class _Fit:
         self.noise = left / np.maximum(self.counts - _sums(freedom), self.counts / 4) + 1e-4
 
 
-def _solve(times: Any, wanted: Array, diagonal: Array) -> Array:
+def _solve(times: Callable[[Array], Array], wanted: Array, diagonal: Array) -> Array:
     """A few steps of preconditioned conjugate gradients, for all columns at once."""
     solution, direction, left = np.zeros_like(wanted), np.zeros_like(wanted), wanted
     before = np.ones(wanted.shape[1], np.float32)

@@ -4,16 +4,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import column_or_1d
 
-from nearkin.models.estimators.targets import check_targets
-from nearkin.models.tuning.curve import steps
+from nearkin.models.inputs import check_targets
+from nearkin.models.pipelines import steps
 from nearkin.tables.frames import Column, Table, plain_objects
 from nearkin.tables.kinds import choose_readers
 
 
-def read_rows(table: Table, model: Any) -> tuple[Table, dict[str, str]]:
+def read_rows(table: Table, model: BaseEstimator | None) -> tuple[Table, dict[str, str]]:
     """The columns in use, read; and their kinds.
 
     A model that reads tables has decided those. A bare kNN estimator uses every column as numbers.
@@ -39,7 +40,7 @@ def numbers(column: Column) -> NDArray[np.float64]:
     return replace(reader, kind="number").read(column).values
 
 
-def coded_targets(y: Any, rows: int) -> tuple[list[Any], NDArray[np.intp]]:
+def coded_targets(y: ArrayLike, rows: int) -> tuple[list[Any], NDArray[np.intp]]:
     """The distinct targets in order, as plain values; and each row's place among them."""
     targets = column_or_1d(check_targets(y, rows, None, "This function"))
     column = Column.of_objects("y", plain_objects(targets).tolist())  # hashing beats sorting text

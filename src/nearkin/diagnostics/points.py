@@ -1,30 +1,38 @@
 """A table's rows as the checks measure them: in a model's own space, or else standardised."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 
+from nearkin.base.arrays import Array
 from nearkin.base.checks import is_sparse
 from nearkin.index import Index
-from nearkin.models.fitted import Fitted
+from nearkin.metrics.facts import facts
+from nearkin.models.inputs import RowsLike
+from nearkin.models.pipelines import coordinates, metric_of
 from nearkin.tables import TableEncoder
 
 
-class Space:
-    def __init__(self, X: Any, model: Any) -> None:
-        self._fitted = None if model is None else Fitted(model)
-        self.metric = self._fitted.metric if self._fitted else "euclidean"
-        if self.metric in ("precomputed", "inner_product", "dot"):
+class Points:
+    """The coordinates of a table's rows, and the metric between them."""
+
+    def __init__(self, X: RowsLike, model: BaseEstimator | None) -> None:
+        self.metric: Any
+        self.metric, self._parameters = ("euclidean", {}) if model is None else metric_of(model)
+        if facts(self.metric).is_precomputed or facts(self.metric).is_signed:
             raise ValueError(f"The checks need rows and true distances, not {self.metric!r}.")
-        self.place = self._fitted.coordinates if self._fitted else TableEncoder().fit(X).transform
-        points: Any = self.place(X)
+        self.place = (
+            TableEncoder().fit(X).transform if model is None else partial(coordinates, model)
+        )
+        points: RowsLike = self.place(X)
         self.points = points.tocsr() if is_sparse(points) else points
         self.count, self.width = self.points.shape
 
-    def index(self, rows: Any = slice(None)) -> Index:
-        points = self.points[rows]
-        return self._fitted.index(points) if self._fitted else Index(points)
+    def index(self, rows: Array | slice = slice(None)) -> Index:
+        return Index(self.points[rows], self.metric, metric_params=self._parameters)
 
     def distinct(self) -> NDArray[np.intp]:
         """The first of each set of equal rows."""

@@ -1,22 +1,29 @@
 """Check targets and row weights, and turn labels into class numbers."""
 
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 
+from nearkin.base.arrays import Array, Floats
 from nearkin.base.checks import is_missing
 
+# An array, a sparse matrix, or a raw table in any frame. Untyped libraries make and check these.
+RowsLike: TypeAlias = Any
+Scoring: TypeAlias = str | Callable[..., float] | None
+ClassWeight: TypeAlias = Literal["balanced"] | dict[Any, float] | None
 
-def check_targets(y: Any, rows: int, dtype: Any, owner: str) -> NDArray[Any]:
+
+def check_targets(y: ArrayLike | None, rows: int, dtype: DTypeLike | None, owner: str) -> Array:
     """A copy of `y`, with one or two dimensions."""
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
-    targets: NDArray[Any] = check_array(
+    targets: Array = check_array(
         y, ensure_2d=False, dtype=dtype, ensure_all_finite=False, copy=True, input_name="y"
     )
     if len(targets) != rows:
@@ -40,7 +47,7 @@ def check_targets(y: Any, rows: int, dtype: Any, owner: str) -> NDArray[Any]:
     return targets
 
 
-def encode_labels(targets: NDArray[Any]) -> tuple[list[NDArray[Any]], NDArray[np.intp]]:
+def encode_labels(targets: Array) -> tuple[list[Array], NDArray[np.intp]]:
     """Each output's classes in order, and a table of class numbers with a column per output."""
     if targets.shape[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected; it is flattened."
@@ -52,7 +59,7 @@ def encode_labels(targets: NDArray[Any]) -> tuple[list[NDArray[Any]], NDArray[np
     return [classes for classes, _ in found], np.column_stack([codes for _, codes in found])
 
 
-def row_weights(sample_weight: Any, rows: int) -> NDArray[np.float64] | None:
+def row_weights(sample_weight: ArrayLike | None, rows: int) -> Floats | None:
     """A checked copy of `sample_weight`."""
     if sample_weight is None:
         return None
@@ -72,12 +79,12 @@ def row_weights(sample_weight: Any, rows: int) -> NDArray[np.float64] | None:
 
 
 def class_weights(
-    class_weight: Any, classes: NDArray[Any], codes: NDArray[Any], by_row: NDArray[Any] | None
-) -> NDArray[np.float64] | None:
+    class_weight: ClassWeight, classes: Array, codes: Array, by_row: Array | None
+) -> Floats | None:
     """Each row's weight in the vote for one output. "balanced" gives all classes the same total."""
     if class_weight is None:
         return by_row
-    if class_weight == "balanced":
+    if isinstance(class_weight, str):
         totals = np.bincount(codes, by_row)
         by_class = totals.sum() / len(totals) / np.where(totals > 0, totals, np.inf)
     else:
@@ -87,7 +94,7 @@ def class_weights(
         if unknown and len(class_weight) - len(unknown) < len(labels):
             raise ValueError(f"class_weight names {unknown}, but the classes are {labels}.")
         by_class = np.array([class_weight.get(label, 1) for label in labels], np.float64)
-    weights: NDArray[np.float64] = by_class[codes] * (1 if by_row is None else by_row)
+    weights: Floats = by_class[codes] * (1 if by_row is None else by_row)
     if not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
         raise ValueError(
             f"Class weights must be finite, 0 or more and not all 0, not {class_weight}."

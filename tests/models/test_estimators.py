@@ -283,7 +283,11 @@ def test_graph_functions_equal_scikit_learns(name, size, mode, include_self):
 @pytest.mark.parametrize("kind", ["Classifier", "Regressor"])
 def test_bagging_gives_scikit_learns_results(kind, family, rows, size, routes):
     random = np.random.default_rng(0)
-    X, y, queries = random.random((rows, 3)), random.integers(3, size=rows) * 1.0, random.random((200, 3))
+    X, y, queries = (
+        random.random((rows, 3)),
+        random.integers(3, size=rows) * 1.0,
+        random.random((200, 3)),
+    )
     with sklearn.config_context(enable_metadata_routing=routes):
         ours, theirs = (
             getattr(ensemble, f"Bagging{kind}")(knn, random_state=0).fit(X, y).predict(queries)

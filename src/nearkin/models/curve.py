@@ -16,8 +16,8 @@ from sklearn.utils import _safe_indexing, get_tags, indexable
 from nearkin.base.arrays import Array
 from nearkin.base.checks import check_k, is_sparse
 from nearkin.base.results import Neighbours
-from nearkin.models.estimators import KNeighborsClassifier, KNeighborsRegressor
 from nearkin.metrics.facts import facts
+from nearkin.models.estimators import KNeighborsClassifier, KNeighborsRegressor
 from nearkin.models.inputs import RowsLike, Scoring
 from nearkin.models.model import NeighbourModel, Target
 from nearkin.models.pipelines import last_step, our_namesake, prepared, with_last_step

@@ -11,8 +11,8 @@ from nearkin.base.arrays import Array
 from nearkin.base.checks import is_sparse
 from nearkin.base.results import Neighbours
 from nearkin.base.threads import pieces
-from nearkin.models.estimators.base import training_rows
 from nearkin.metrics.facts import facts
+from nearkin.models.estimators.base import training_rows
 from nearkin.models.inputs import RowsLike
 from nearkin.models.pipelines import (
     coordinates,

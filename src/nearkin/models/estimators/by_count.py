@@ -9,8 +9,8 @@ from nearkin.base.arrays import Array
 from nearkin.base.checks import check_k, is_sparse
 from nearkin.base.results import Neighbours, Ragged, without_self
 from nearkin.index import Index
-from nearkin.models.estimators.base import Indexed
 from nearkin.metrics.facts import facts
+from nearkin.models.estimators.base import Indexed
 from nearkin.models.inputs import RowsLike
 from nearkin.models.model import NeighbourModel, Searcher
 
@@ -36,7 +36,9 @@ class ByCount(Indexed):
         """Rows that may not vote must not take a neighbour's place, so the rest get an index."""
         if may_vote is None:
             return None
-        return _Voters(index, index.subset(np.flatnonzero(may_vote)), facts(self.metric).is_precomputed)
+        return _Voters(
+            index, index.subset(np.flatnonzero(may_vote)), facts(self.metric).is_precomputed
+        )
 
     def _neighbours(self, model: NeighbourModel, X: RowsLike) -> Neighbours | Ragged:
         index, queries = self._searchable(X)

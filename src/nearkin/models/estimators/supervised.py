@@ -15,10 +15,10 @@ from sklearn.utils._param_validation import StrOptions
 from nearkin.base.arrays import Array, Floats
 from nearkin.base.results import Neighbours, Ragged
 from nearkin.index import Index
+from nearkin.metrics.facts import facts
 from nearkin.models.estimators.base import Indexed, constraints
 from nearkin.models.estimators.by_count import ByCount
 from nearkin.models.estimators.by_radius import ByRadius
-from nearkin.metrics.facts import facts
 from nearkin.models.inputs import (
     ClassWeight,
     RowsLike,

@@ -94,7 +94,9 @@ class Trial:
         def scaled(squares: Array) -> Settings:
             """To a mean square of 1 for each column, like the weights that a user gives."""
             sizes = np.sqrt(squares / squares.sum() * len({encoder.column for encoder in free}))
-            by_key = {encoder.key: size for encoder, size in zip(free, sizes.tolist(), strict=False)}
+            by_key = {
+                encoder.key: size for encoder, size in zip(free, sizes.tolist(), strict=False)
+            }
             return replace(start, weights=by_key, trend_weight=float(sizes[-1]))
 
         sizes = np.sqrt(shares) + 1e-9

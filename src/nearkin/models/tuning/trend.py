@@ -19,7 +19,7 @@ from nearkin.base.arrays import Array
 from nearkin.models.model import Target
 from nearkin.models.tuning.target import trend_outputs
 from nearkin.tables.column_encoders import Amount, ColumnEncoder, Cycle
-from nearkin.tables.coordinates import coordinates, side_by_side
+from nearkin.tables.coordinates import side_by_side
 from nearkin.tables.frames import Table
 
 ROUNDS, STEPS = 7, 6  # of Newton's method, and of conjugate gradients in each

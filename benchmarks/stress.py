@@ -15,7 +15,7 @@ import scipy.sparse
 from scipy.spatial.distance import cdist
 
 import nearkin
-from nearkin.engines import choice
+from nearkin.engines.planner import candidates, planned
 
 MEMORY, SECONDS = 8 * 2**30, 300
 RANDOM = np.random.default_rng(0)
@@ -31,7 +31,8 @@ def check(found, rows, queries, metric="euclidean"):
 
 
 def odd_shapes_with_bounds_checked():
-    choice.SMALL_ROWS, engines = 0, set()
+    candidates.CANDIDATES = tuple(one for one in candidates.CANDIDATES if one.is_compiled)
+    planned.TRIAL, engines = 0, set()
     for _ in range(400):
         count = RANDOM.choice([1, 2, 31, 32, 33, 257, 1023, 4099])
         columns = RANDOM.choice([1, 3, 7, 8, 9, 63, 65, 129, 257])

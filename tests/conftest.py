@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
-from nearkin.engines import choice
+from nearkin.engines.planner import candidates, planned, startup
 
 # No deadline: the first example compiles kernels.
 settings.register_profile(
@@ -17,16 +17,31 @@ settings.register_profile("long", settings.get_profile("quick"), max_examples=20
 settings.load_profile("quick")
 
 
+class _Forgetful(startup.Ledger):
+    """Every start costs the same, however often it is made."""
+
+    def owed(self, kernels, compiling, saving):
+        return 0.5
+
+    def lose(self, kernels, seconds):
+        pass
+
+    def load(self, kernels):
+        pass
+
+
 @pytest.fixture(autouse=True)
 def small_jobs_stay_in_numpy(monkeypatch):
-    """Otherwise which engine a small test gets would depend on the tests before it."""
-    monkeypatch.setattr(choice, "PATIENCE", float("inf"))
+    """Otherwise which engine a test gets would depend on the tests before it."""
+    monkeypatch.setattr(startup, "ledger", _Forgetful())
 
 
 @pytest.fixture
 def compiled(monkeypatch):
-    """Even the smallest index gets a compiled engine."""
-    monkeypatch.setattr(choice, "SMALL_ROWS", 0)
+    """Even the smallest job gets a compiled engine."""
+    chosen = tuple(one for one in candidates.CANDIDATES if one.is_compiled)
+    monkeypatch.setattr(candidates, "CANDIDATES", chosen)
+    monkeypatch.setattr(planned, "TRIAL", 0)
 
 
 @pytest.fixture(params=["numpy", "compiled"])

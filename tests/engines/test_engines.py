@@ -12,31 +12,24 @@ from oracle import all_distances, assert_close, assert_exact
 from shapes import SHAPES, sample
 
 from nearkin.base import threads
-from nearkin.base.results import ABSENT, split
-from nearkin.engines import dense, pairwise, radius, tree
+from nearkin.base.results import split
+from nearkin.engines import dense, estimates, pairwise, planner, radius, tree
 from nearkin.engines.bits import BitsEngine
-from nearkin.engines.contested import ContestedEngine
 from nearkin.engines.contract import Rows
 from nearkin.engines.dense import DenseEngine, scanner
 from nearkin.engines.dense.cpu import TILES, usable_tiles
 from nearkin.engines.distinct import DistinctEngine
+from nearkin.engines.kdtree import KDTreeEngine
 from nearkin.engines.pairwise import PairwiseEngine
-from nearkin.engines.sparse import SparseEngine
+from nearkin.engines.sparse import blocks
+from nearkin.engines.sparse.inverted import SparseEngine
+from nearkin.engines.streamed import StreamedEngine
 from nearkin.engines.tree import TreeEngine
 from nearkin.metrics.table import find_metric
 
 
 def distinct(rows, metric, n_jobs):
     return DistinctEngine(rows, lambda some: TreeEngine(some, metric, n_jobs))
-
-
-def contested(rows, metric, n_jobs):
-    rival = partial(DenseEngine, metric=metric, n_jobs=n_jobs)
-    return ContestedEngine(TreeEngine(rows, metric, n_jobs), rows, rival)
-
-
-def bits(rows, metric, n_jobs):
-    return BitsEngine(rows, metric, n_jobs, lambda some: TreeEngine(some, metric, n_jobs))
 
 
 def in_cells(tile):
@@ -53,21 +46,26 @@ GENERAL = {
     "pairwise": PairwiseEngine,
     "tree": TreeEngine,
     "distinct": distinct,
-    "contested": contested,
+    "kdtree": KDTreeEngine,
 }
 DENSE = {"dense": DenseEngine, "cells": in_cells(BEST), "float32": in_cells(BEST.in_float32())}
-ENGINES = {**GENERAL, **DENSE, "bits": bits, **{n: in_cells(t) for n, t in EVERY_TILE.items()}}
+ENGINES = {
+    **GENERAL,
+    **DENSE,
+    "bits": BitsEngine,
+    **{n: in_cells(t) for n, t in EVERY_TILE.items()},
+}
 CASES = [
     *((engine, "euclidean") for engine in [*GENERAL, *DENSE, *EVERY_TILE]),
     *(
         (engine, metric)
-        for engine in ["pairwise", "tree", *DENSE]
+        for engine in ["pairwise", "kdtree", "tree", *DENSE]
         for metric in ("manhattan", "chebyshev")
     ),
     *((engine, "manhattan") for engine in ("avx512vnni", "neon")),
     *((engine, "inner_product") for engine in ("pairwise", "dense")),
     *((engine, "hamming") for engine in ("pairwise", "tree", "bits")),
-    ("bits", "jaccard"),
+    *((engine, "jaccard") for engine in ("pairwise", "bits")),
 ]
 
 problems = st.tuples(
@@ -86,7 +84,13 @@ def tiny_blocks(monkeypatch):
     monkeypatch.setattr(scanner, "CALL_CELLS", 2**18)
     monkeypatch.setattr(tree, "CACHED_BYTES", 0)
     monkeypatch.setattr(tree, "SORTED_QUERIES", 0)
-    monkeypatch.setattr(pairwise, "BLOCK_CELLS", 2**12)
+    monkeypatch.setattr(pairwise, "BLOCK_CELLS", 2**11)
+    monkeypatch.setattr(pairwise, "GROUP", 4)
+    monkeypatch.setattr(pairwise, "WAITING_PAIRS", 2**11)
+    monkeypatch.setattr(pairwise, "FLOAT32_CELLS", 2**12)
+    monkeypatch.setattr(estimates, "KEPT_CELLS", 2**12)
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", 2**12)
+    monkeypatch.setattr(blocks, "GATHERED_VALUES", 2**10)
     monkeypatch.setattr(radius, "PILOT_QUERIES", 3)
     monkeypatch.setattr(radius, "FIRST_K", 2)
     monkeypatch.setattr(radius, "BATCH_CELLS", 2**10)
@@ -95,7 +99,7 @@ def tiny_blocks(monkeypatch):
 
 def prepared(engine, metric, problem):
     rows, queries = sample(*problem)
-    if engine == "bits":
+    if engine == "bits" or metric == "jaccard":
         rows, queries = ((part > np.median(rows)).view(np.uint8) for part in (rows, queries))
     built = ENGINES[engine](Rows(rows), find_metric(metric, None, None, rows), 2)
     return built, rows, queries, all_distances(rows, queries, metric)
@@ -119,6 +123,10 @@ class TestContract:
         assert_exact(built.nearest(queries[3:4], k, 3), expected[3:4])
         assert built.nearest(queries[:0], k, 2)[1].shape == (0, k)
         np.testing.assert_array_equal(built.values(), rows)
+        some = np.arange(len(rows))[::-3]
+        np.testing.assert_array_equal(built.take(some), rows[some])
+        if engine != "bits":
+            np.testing.assert_array_equal(built.distances(queries[4], some), expected[4, some])
 
     @given(problem=problems, k=ks)
     def test_within_includes_rows_at_exactly_the_radius(self, engine, metric, problem, k):
@@ -127,19 +135,52 @@ class TestContract:
         assert_within(built.within(queries, radius, 2), expected, radius)
 
 
-@pytest.mark.parametrize("engine", ["pairwise", "tree", "cells"])
-@pytest.mark.parametrize("p", [1, 2, 3.5])
+@pytest.mark.parametrize(
+    ("engine", "p"),
+    [
+        *((engine, p) for engine in ("pairwise", "kdtree", "tree") for p in (1, 2, 3.5, np.inf)),
+        *(("cells", p) for p in (1, 2)),
+    ],
+)
 @given(problem=problems.filter(lambda p: p[0] not in ("huge", "any size", "tiny")), k=ks)
-def test_weights_and_powers_equal_scipy_and_each_other(engine, p, problem, k):
+def test_weights_and_powers_equal_scipy_and_numpy(engine, p, problem, k):
     rows, queries = sample(*problem)
     weights = np.random.default_rng(problem[1]).choice([0, 1e-3, 1, 7], rows.shape[1])
     metric, k = find_metric("minkowski", p, {"w": weights}, rows), min(k, len(rows))
-    engine = "distinct" if engine == "cells" and p > 2 else engine
     found = ENGINES[engine](Rows(rows), metric, 2).nearest(queries, k, 2)
     assert_close(found, all_distances(rows, queries, "minkowski", p=p, w=weights), atol=0)
-    np.testing.assert_array_equal(
-        found, PairwiseEngine(Rows(rows), metric, 1).nearest(queries, k, 1)
+    gaps = abs(rows.astype(float) - queries[:, None].astype(float))
+    if p == np.inf:
+        expected = (gaps * (weights > 0)).max(axis=2)
+    else:
+        totals = ((gaps * gaps if p == 2 else np.float_power(gaps, p)) * weights).sum(axis=2)
+        expected = np.sqrt(totals) if p == 2 else np.float_power(totals, 1 / p)
+    assert_exact(found, expected)
+
+
+@pytest.mark.parametrize("way", ["whole", "streamed"])
+@pytest.mark.parametrize("metric", ["cosine", "correlation", "haversine"])
+@given(seed=st.integers(0, 10**6), count=st.sampled_from([1, 33, 700]), k=ks)
+def test_wrapped_engines_keep_the_contract(way, metric, either_path, seed, count, k):
+    both = np.random.default_rng(seed).uniform(
+        -1, 1, (count + 20, 2 if metric == "haversine" else 9)
     )
+    if metric == "cosine":
+        both[3::7] = 0  # these have no direction
+    rows, queries, k = both[:count], both[count:], min(k, count)
+    build = partial(planner.build, metric=find_metric(metric, None, None, rows), n_jobs=2)
+    engine = build(rows) if way == "whole" else StreamedEngine(count, 200, rows.__getitem__, build)
+    found, expected = engine.nearest(queries, k, 2), all_distances(rows, queries, metric)
+    assert_close(found, expected)
+    reach = float(found[0][5, -1])
+    counts, distances, _ = engine.within(queries, reach, 2)
+    assert ((expected < reach - 1e-9).sum(axis=1) <= counts).all()
+    assert counts[5] >= k
+    assert (distances <= reach).all()
+    np.testing.assert_array_equal(engine.values(), rows)
+    np.testing.assert_array_equal(engine.take(found[1][0]), rows[found[1][0]])
+    if way == "whole":
+        np.testing.assert_array_equal(engine.distances(queries[0], found[1][0]), found[0][0])
 
 
 @given(problem=problems, k=ks, missing=st.sampled_from([0.01, 0.3, 0.9]))
@@ -183,16 +224,13 @@ def test_sparse_equals_brute_force(metric, seed, count, columns, values, k):
     everything = engine.nearest(queries, count, 1)
     np.testing.assert_array_equal(found, [part[:, :k] for part in everything])
     radius = float(found[0][5, -1])
+    uncompiled = blocks.SparseBlockEngine(rows, find_metric(metric, None, None, rows))
+    np.testing.assert_array_equal(uncompiled.nearest(queries[:1], k, 2), [a[:1] for a in found])
+    np.testing.assert_array_equal(uncompiled.nearest(queries, k, 2), found)
     counts, _, ids = engine.within(queries, radius, 2)
+    np.testing.assert_array_equal(uncompiled.within(queries, radius, 2)[2], ids)
     np.testing.assert_array_equal(ids, everything[1][everything[0] <= radius])
-    assert counts.sum() == len(ids)
-    assert ABSENT not in ids
-
-
-def test_hamming_queries_need_not_be_binary():
-    rows, queries = np.eye(9, dtype=np.uint8), np.array([[2.0] + [0] * 7 + [1]])
-    engine = bits(Rows(rows), find_metric("hamming", None, None, rows), 1)
-    assert_exact(engine.nearest(queries, 9, 1), all_distances(rows, queries, "hamming"))
+    np.testing.assert_array_equal(counts, (everything[0] <= radius).sum(axis=1))
 
 
 @given(problem=problems, k=ks, allowance=st.sampled_from([0, 20_000]))

@@ -55,7 +55,7 @@ def test_a_failure_in_any_thread_is_raised():
 
 
 @pytest.mark.parametrize("columns", [3, 40])
-def test_concurrent_callers_get_their_own_answers(columns):
+def test_concurrent_callers_get_their_own_answers(columns, either_path):
     rows = np.random.default_rng(0).normal(size=(6000, columns))
     index = Index(rows)
     jobs = [(rows[at : at + size], 1 + at % 7) for at in range(60) for size in (1, 5, 700)]

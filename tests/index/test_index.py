@@ -13,7 +13,7 @@ from samples import METRICS, column, normal
 from sklearn.metrics import DistanceMetric
 
 from nearkin import Index
-from nearkin.engines import contract, pairwise
+from nearkin.engines import contract, functions
 
 
 @pytest.mark.usefixtures("either_path")
@@ -78,12 +78,6 @@ class TestKnownAnswers:
             assert index.search([12 * scale, 16], 1)[1] == expected
 
 
-def test_many_copies_are_searched_once():
-    index = Index(np.repeat([[0.0, 0.0], [1.0, 1.0]], 50_000, axis=0))
-    assert_array_equal(index.search([[0.9, 0.9]], 2)[1], [[50_000, 50_001]])
-    assert index._now.whole.engine._inner.count == 2
-
-
 def test_sparse_jaccard_with_ten_million_columns():
     rows, query = (scipy.sparse.csr_array(a) for a in ([[1, 1, 0], [0, 0, 1]], [[1, 0, 0]]))
     rows.resize(2, 10**7), query.resize(1, 10**7)
@@ -121,14 +115,6 @@ def test_the_engine_follows_the_data(rows, metric, engine):
     assert engine in repr(index)
 
 
-def test_a_small_index_changes_engine_for_a_large_job_but_not_answers():
-    index, queries = Index(normal(2000, 3)), normal(500, 3)
-    first = index.search(queries[:9], 4)
-    assert index.engine == "pairwise"
-    assert_array_equal([part[:9] for part in index.search(queries, 4)], first)
-    assert index.engine == "tree"
-
-
 LAYOUTS = {
     "fortran": np.asfortranarray,
     "strided": lambda a: np.repeat(a, 2, axis=1)[::-1, ::2][::-1],
@@ -160,7 +146,7 @@ def manhattan(a, b, scale=1):
 @pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize(("metric", "parameters"), METRICS)
 def test_every_metric_equals_its_oracle(metric, parameters, monkeypatch):
-    monkeypatch.setattr(pairwise, "FUNCTION_CELLS", 2**10)
+    monkeypatch.setattr(functions, "FUNCTION_CELLS", 2**10)
     monkeypatch.setattr(contract, "QUERY_CELLS", 2**7)
     both = normal(320, 12)
     if metric in ("hamming", "jaccard", "dice", "yule"):

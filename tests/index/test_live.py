@@ -32,7 +32,7 @@ from samples import METRICS, column, normal
 
 import nearkin
 from nearkin import Index
-from nearkin.engines import choice
+from nearkin.engines import planner
 from nearkin.index import filtered, segments, snapshot
 
 SEEDS = st.integers(0, 2**32)
@@ -163,7 +163,7 @@ def many_segments(monkeypatch):
     monkeypatch.setattr(snapshot, "SIZE_RATIO", 2)
     monkeypatch.setattr(snapshot, "REMOVED_SHARE", 0.7)
     monkeypatch.setattr(segments, "COPIED_CELLS", 100)
-    monkeypatch.setattr(choice, "PIECE_CELLS", 500)
+    monkeypatch.setattr(planner, "PIECE_CELLS", 500)
 
 
 @pytest.fixture(params=["lengthen", "build", "measure"])
@@ -367,11 +367,11 @@ def test_other_threads_see_whole_updates():
 @pytest.mark.parametrize(
     "update", ["add(rows[:3000])", "remove(range(3000))"], ids=["add", "remove"]
 )
-@pytest.mark.parametrize("pause", ["snapshot.surviving_rows", "choice.build"])
+@pytest.mark.parametrize("pause", ["snapshot.surviving_rows", "planner.build"])
 def test_a_child_forked_during_an_update_can_update(update, pause):
     code = f"""
     import signal, threading
-    from nearkin.engines import choice
+    from nearkin.engines import planner
     from nearkin.index import snapshot
     rows = np.arange(9000.0)[:, None]
     index = nearkin.Index(rows, lambda a, b: abs(a - b).sum())

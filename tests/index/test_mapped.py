@@ -12,7 +12,7 @@ from samples import normal
 import nearkin
 from nearkin import Index
 from nearkin.base import mapped
-from nearkin.engines import choice
+from nearkin.engines import planner
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def in_file(tmp_path, monkeypatch):
 @pytest.fixture
 def short_of_memory(monkeypatch):
     monkeypatch.setattr(mapped, "allowed_bytes", lambda: 1000)
-    monkeypatch.setattr(choice, "PIECE_CELLS", 2**13)
+    monkeypatch.setattr(planner, "PIECE_CELLS", 2**13)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "mahalanobis", "canberra"])

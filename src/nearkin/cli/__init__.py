@@ -30,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         gc.set_threshold(200_000)  # imports and rows of cells make many objects but few cycles
         atexit.register(gc.freeze)  # nor need they be searched for cycles at exit
     try:
-        from nearkin.engines.choice import one_job
+        from nearkin.engines.planner import one_job
 
         with console.attached(options.quiet), one_job():
             importlib.import_module(f"nearkin.cli.{options.command}").run(options)

@@ -3,6 +3,7 @@
 A zero vector has no direction. As in scikit-learn, it is at distance 1 from everything.
 """
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -60,6 +61,11 @@ class AngularEngine(Engine):
     @property
     def name(self) -> str:  # type: ignore[override]
         return self._inner.name if self._inner else "pairwise"
+
+    def at_recall(self, recall: float) -> Engine:
+        other = copy.copy(self)
+        vars(other)["_inner"] = self._inner and self._inner.at_recall(recall)
+        return other
 
     def values(self) -> NDArray[Any]:
         if self._unlifted is not None:

@@ -5,9 +5,7 @@ look-up counts the differing bits in a whole vector of rows. Those counts are ex
 distances follow from them and the sizes.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,10 +14,10 @@ from numba import int16, uint8
 from numpy.typing import NDArray
 
 from nearkin.base.arrays import Floats, Ints
-from nearkin.base.results import Neighbours
+from nearkin.base.locks import cached_property
 from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.batches import BatchedEngine, Worker
-from nearkin.engines.contract import Engine, Rows, places_of
+from nearkin.engines.contract import Rows, places_of
 from nearkin.engines.distance import KernelMetric, make_kernel_metric
 from nearkin.engines.select import BURST, Collector, begin, finish, make_collector, offer, review
 from nearkin.jit.memory import Bundle, Span, aligned, locate
@@ -68,11 +66,9 @@ class Panels(Bundle):
 class BitsEngine(BatchedEngine):
     name = "bits"
 
-    def __init__(
-        self, rows: Rows, metric: Metric, n_jobs: int | None, general: Callable[[Rows], Engine]
-    ) -> None:
-        """`general` builds an engine for Hamming queries that hold more than zeros and ones."""
-        (self.count, self._columns), self._build_general = rows.values.shape, general
+    def __init__(self, rows: Rows, metric: Metric, n_jobs: int | None) -> None:
+        """For Hamming distance, rows and queries must hold only zeros and ones."""
+        self.count, self._columns = rows.values.shape
         super().__init__(self.count * (1e-10 + self._columns * 2e-12))
         threads = thread_count(n_jobs, rows.values.size * 5e-10)
         packed = np.zeros((-(-self.count // PANEL) * PANEL, -(-self._columns // 8)), np.uint8)
@@ -112,17 +108,6 @@ class BitsEngine(BatchedEngine):
     def _places(self) -> NDArray[np.int32]:
         return places_of(self._numbers)
 
-    def nearest(
-        self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf
-    ) -> Neighbours:
-        if self._panels.is_jaccard or is_binary(queries):
-            return super().nearest(queries, k, n_jobs, radius)
-        return self._general.nearest(queries, k, n_jobs, radius)
-
-    @cached_property
-    def _general(self) -> Engine:
-        return self._build_general(Rows(self.values(), owned=True))
-
     @staticmethod
     def _ready(queries: NDArray[Any]) -> NDArray[np.uint8]:
         packed = _pack(queries)
@@ -140,14 +125,6 @@ class BitsEngine(BatchedEngine):
 
     def _batch_size(self, k: int, threads: int) -> int:
         return max(1, min(BATCH_QUERIES, 2**15 // k, BATCH_LOOKUPS // self._panels.nibbles.size))
-
-
-def is_binary(values: NDArray[Any]) -> bool:
-    """Whether there are only zeros and ones."""
-    if values.dtype.kind == "u":
-        return bool(values.max(initial=0) <= 1)
-    parts = (values[part] for part in pieces(len(values), 2**16 // values.shape[1]))
-    return all(((part == 0) | (part == 1)).all() for part in parts)
 
 
 def _pack(values: NDArray[Any]) -> NDArray[np.uint8]:

@@ -13,6 +13,7 @@ from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.radius import within
 
 QUERY_CELLS = 2**22
+COPIED_BYTES = 2**22  # by one thread at a time
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,10 @@ class Rows:
 
     def wide(self, which: Any = slice(None)) -> NDArray[np.float64]:
         """The chosen rows as the engine sees them."""
-        values = np.ascontiguousarray(self.values[which], np.float64)
+        # `take` is several times quicker, but copies the whole of an array that is not contiguous.
+        is_quick = type(which) is np.ndarray and self.values.flags.c_contiguous
+        chosen = self.values.take(which, axis=0) if is_quick else self.values[which]
+        values = np.ascontiguousarray(chosen, np.float64)
         return values if self.factors is None else values * self.factors[which, None]
 
     def sample(self, size: int) -> NDArray[np.int64]:
@@ -45,13 +49,23 @@ class Rows:
         """The same rows, C-contiguous and safe from the caller's later changes."""
         if self.owned and self.values.flags.c_contiguous:
             return self
+        if self.values.nbytes <= COPIED_BYTES:
+            return Rows(self.values.copy(), self.factors, owned=True)
         copy = np.empty(self.values.shape, self.values.dtype)
         run(
             lambda part: np.copyto(copy[part], self.values[part]),
-            pieces(len(copy), 2**22 // copy[0].nbytes),
+            pieces(len(copy), COPIED_BYTES // copy[0].nbytes),
             thread_count(n_jobs, copy.nbytes * 2e-10),
         )
         return replace(self, values=copy, owned=True)
+
+
+def is_binary(values: NDArray[Any]) -> bool:
+    """Whether there are only zeros and ones."""
+    if values.dtype.kind == "u":
+        return bool(values.max(initial=0) <= 1)
+    parts = (values[part] for part in pieces(len(values), 2**16 // values.shape[1]))
+    return all(((part == 0) | (part == 1)).all() for part in parts)
 
 
 def places_of(numbers: NDArray[Any]) -> NDArray[np.int32]:
@@ -112,6 +126,10 @@ class Engine(ABC):
             best = smallest(found, k)
             distances[at], ids[at] = found[best], numbers[best]
         return distances, ids
+
+    def at_recall(self, recall: float) -> "Engine":
+        """An engine for the same rows that may miss up to 1 − `recall` of the true neighbours."""
+        return self
 
     def within(self, queries: NDArray[Any], radius: float, n_jobs: int | None) -> Ragged:
         """All rows at a distance of at most `radius` from each query."""

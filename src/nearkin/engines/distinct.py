@@ -6,7 +6,6 @@ leads from it through the others in order.
 """
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from numba import int64, uint64
 from numpy.typing import NDArray
 
 from nearkin.base.arrays import Floats, Ints
+from nearkin.base.locks import cached_property
 from nearkin.base.results import ABSENT, BATCH_CELLS, Neighbours
 from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.batches import SEARCHER_ARGUMENTS
@@ -34,9 +34,13 @@ class DistinctEngine(Engine):
         self._firsts = np.sort(table[table != ABSENT])
         del table
         self._inner = build(rows.subset(self._firsts))
-        self.name, self.can_measure = self._inner.name, self._inner.can_measure
+        self.can_measure = self._inner.can_measure
         table_like = SEARCHER_ARGUMENTS[2:]
         self._expand = _expand.bind(self._firsts, self._following, then=table_like * 2)
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self._inner.name
 
     def values(self) -> NDArray[Any]:
         return self._inner.values()[self._groups]

@@ -1,176 +1,170 @@
-"""Engines that work on blocks of distances in NumPy, with no compiled kernel.
+"""The pairwise engine: NumPy estimates every distance, a block at a time, and measures the best.
 
-They serve jobs that are over before a kernel could be loaded, and distances that only a Python
-function, or the user, can give.
+It has nothing to build or compile, so it serves the jobs that are over before either would pay.
 """
 
-from functools import cached_property
-from typing import Any
+import contextlib
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.base.checks import is_sparse
-from nearkin.base.results import Neighbours, Ragged, at_most, blank, first_k, in_order, joined
-from nearkin.base.threads import pieces, run, thread_count
+from nearkin.base.arrays import Array, Floats
+from nearkin.base.locks import cached_property
+from nearkin.base.results import Neighbours, first_k, in_order, merge
+from nearkin.base.threads import checkpoint, pieces, run, thread_count
+from nearkin.engines import blas
 from nearkin.engines.contract import Engine, Rows
+from nearkin.engines.estimates import (
+    Estimator,
+    ImpreciseError,
+    estimator_for,
+    set_distances,
+)
 from nearkin.metrics.table import Metric
 
-BLOCK_CELLS = 2**17  # queries × rows at a time
+BLOCK_CELLS = 2**18  # rows × queries, and rows × columns, at a time
+BATCH_QUERIES = 512  # they share the work of making a block's rows ready
+GROUP = 32  # rows whose least estimate is tested in place of each one's
 PAIR_CELLS = 2**14  # pairs × columns measured at a time; small enough to stay in cache
-UNSCREENED_CELLS = 2**13  # below this, measuring every row is quicker than screening
-FUNCTION_CELLS = 2**19  # queries × rows, and rows × columns, for one call of a function
+WAITING_PAIRS = 2**19  # more than this many are measured at once, which bounds their memory
+UNSCREENED_CELLS = 2**13  # below this, measuring every row is quicker than estimating
+FLOAT32_CELLS = 2**21  # rows × columns × queries from which float32 is worth a try
+FLOAT32_COLUMNS = 2**14  # with more, its bound on a sum's error is useless
+THREADED_SECONDS = 0.03  # a shorter job does not repay finding BLAS's setting for threads
 
-
-def _kth(block: NDArray[Any], k: int) -> NDArray[Any]:
-    return np.partition(block, k - 1, axis=1)[:, k - 1 : k]
+# Row numbers, the queries that they are candidates for, and their estimates.
+Pairs = tuple[NDArray[np.int64], NDArray[np.int64], Array]
 
 
 class PairwiseEngine(Engine):
-    """For a metric with a form, on few rows."""
+    """For dense rows, under any metric that is not a function."""
 
     name, can_measure = "pairwise", True
 
     def __init__(self, rows: Rows, metric: Metric, n_jobs: int | None) -> None:
-        self.count = len(rows.values)
+        self.count, self._columns = rows.values.shape
         self._rows, self._metric = rows.kept(n_jobs), metric
-        self._wide = self._rows.wide()
+        self._trusts_float32 = self._columns <= FLOAT32_COLUMNS
 
     @cached_property
-    def _screen(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-        """The centre, the columns' scales, and each centred row followed by its squared norm."""
-        centre, stretch = self._wide.mean(axis=0), self._metric.stretch(self._wide.shape[1])
-        lifted = np.empty((self.count, self._wide.shape[1] + 1))
-        centred = np.subtract(self._wide, centre, out=lifted[:, :-1])
-        if self._metric.weights is not None:
-            centred *= stretch
-        lifted[:, -1] = np.einsum("ij,ij->i", centred, centred)
-        return centre, stretch, lifted
+    def _fine(self) -> Estimator:
+        return estimator_for(self._rows, self._metric, np.float64)
 
-    def values(self) -> NDArray[Any]:
+    @cached_property
+    def _coarse(self) -> Estimator:
+        return estimator_for(self._rows, self._metric, np.float32)
+
+    def values(self) -> Array:
         return self._rows.values
 
-    def nearest(
-        self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf
-    ) -> Neighbours:
-        distances, ids = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
-        for part in pieces(len(queries), BLOCK_CELLS // self.count):
-            wide = np.ascontiguousarray(queries[part], np.float64)
-            numbers, owners = np.divmod(self._candidates(wide, k), len(wide))
-            totals = np.empty(len(owners))
-            for some in pieces(len(owners), PAIR_CELLS // wide.shape[1]):
-                pairs = self._wide.take(numbers[some], 0), wide.take(owners[some], 0)
-                totals[some] = self._metric.totals(*pairs)
-            found = in_order(len(wide), owners, self._metric.report(totals), numbers, radius)
-            distances[part], ids[part] = first_k(found, k)
-        return distances, ids
-
-    def distances(self, query: NDArray[Any], numbers: NDArray[np.int64]) -> NDArray[np.float64]:
-        wide, totals = np.asarray(query, np.float64), np.empty(len(numbers))
-        for part in pieces(len(numbers), PAIR_CELLS // len(wide)):
-            totals[part] = self._metric.totals(self._wide.take(numbers[part], 0), wide)
-        return self._metric.report(totals)
-
-    def _candidates(self, queries: NDArray[np.float64], k: int) -> NDArray[np.int64]:
-        """Flat positions in rows × queries, each query's answer among them."""
-        form = self._metric.form
-        assert form is not None
-        if queries.size * self.count <= UNSCREENED_CELLS or not (form.is_square or form.is_gap):
-            return np.arange(len(queries) * self.count)
-        centre, stretch, lifted = self._screen
-        centred = (queries - centre) * stretch
-        scale = np.einsum("ij,ij->i", centred, centred) + lifted[:, -1].max()
-        if form.is_square:
-            # The total, less the query's own squared norm.
-            estimates = lifted @ np.vstack([-2 * centred.T, np.ones(len(queries))])
-        else:
-            from scipy.spatial.distance import cdist
-
-            estimates = cdist(lifted[:, :-1], centred, "chebyshev" if form.is_max else "cityblock")
-            scale = np.sqrt((scale + 1e-300) * queries.shape[1])
-        # In any order of summation, estimates and totals are each out by less than a quarter of it.
-        error = (queries.shape[1] + 16) * 2.0**-46 * scale + 1e-300
-        # The k-th least of the groups' minima is little above the k-th least of all, and quicker.
-        groups = min(self.count, 4 * k)
-        minima = estimates[: self.count // groups * groups].reshape(-1, groups, len(queries)).min(0)
-        return np.flatnonzero(estimates <= _kth(minima.T, k)[:, 0] + error)
-
-
-class FunctionEngine(Engine):
-    """For a metric that is a function of queries and rows. A NaN distance sorts last."""
-
-    name = "pairwise"
-
-    def __init__(self, values: Any, metric: Metric) -> None:
-        self.count, self._metric = values.shape[0], metric
-        self._values = values.astype(np.float64, **({} if is_sparse(values) else {"order": "C"}))
-
-    def values(self) -> Any:
-        return self._values
+    def distances(self, query: Array, numbers: NDArray[np.int64]) -> Floats:
+        return self._measure(np.asarray(query, np.float64)[None], None, numbers)
 
     def nearest(
-        self, queries: Any, k: int, n_jobs: int | None, radius: float = np.inf
+        self, queries: Array, k: int, n_jobs: int | None, radius: float = np.inf
     ) -> Neighbours:
-        distances, ids = blank(queries.shape[0], k)
-        for part, found in self._lists(queries, k, radius, n_jobs):
-            distances[part], ids[part] = first_k(found, k)
-        return distances, ids
-
-    def within(self, queries: Any, radius: float, n_jobs: int | None) -> Ragged:
-        lists = [found for _, found in self._lists(queries, None, radius, n_jobs)]
-        return joined(lists or [(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64))])
-
-    def _lists(
-        self, queries: Any, k: int | None, radius: float, n_jobs: int | None
-    ) -> list[tuple[slice, Ragged]]:
-        lists: list[tuple[slice, Ragged]] = []
+        count = len(queries)
+        if count * self._rows.values.size <= UNSCREENED_CELLS and count < 4 and radius == np.inf:
+            return self.nearest_among(queries, np.arange(self.count), k)
+        distances, ids = np.empty((count, k)), np.empty((count, k), np.int64)
+        # A lone query does too little with each row to repay rounding it.
+        is_large = count > 1 and count * self._rows.values.size >= FLOAT32_CELLS
 
         def answer(part: slice) -> None:
-            lists.append((part, self._select(queries[part], k, radius)))
+            batch = np.ascontiguousarray(queries[part], np.float64)
+            if is_large and self._trusts_float32:
+                with contextlib.suppress(ImpreciseError):
+                    distances[part], ids[part] = self._scan(self._coarse, batch, k, radius, True)
+                    return
+                self._trusts_float32 = False
+            distances[part], ids[part] = self._scan(self._fine, batch, k, radius, False)
 
-        work = queries.shape[0] * self.count * queries.shape[1] * 1e-9
-        threads = thread_count(n_jobs, work) if self._metric.frees_gil else 1
-        size = min(FUNCTION_CELLS // self.count, -(-queries.shape[0] // threads))
-        run(answer, pieces(queries.shape[0], size), threads)
-        return sorted(lists, key=lambda item: item[0].start)
+        seconds = count * (self.count * (5e-10 + 3e-11 * self._columns) + k * 1e-7)
+        is_long = seconds > THREADED_SECONDS
+        threads = thread_count(n_jobs, seconds) if is_long else 1
+        # A block needs several groups of rows for each neighbour.
+        most = min(BATCH_QUERIES, 4 * BLOCK_CELLS // max(self._columns, 16 * k))
+        rounds = -(-count // (max(1, most) * threads))
+        with blas.on_one_thread() if is_long else contextlib.nullcontext():
+            run(answer, pieces(count, -(-count // max(1, rounds * threads))), threads)
+        return distances, ids
 
-    def _select(self, queries: Any, k: int | None, radius: float) -> Ragged:
-        block = self._block(queries)
-        limit = radius if k is None else _kth(block, k)
-        wanted = (block <= limit) | np.isnan(limit)
-        owners, numbers = np.nonzero(wanted)
-        found = in_order(len(block), owners, block[wanted], numbers, radius)
-        return found if k is None else at_most(found, k)
+    def _scan(
+        self, estimator: Estimator, queries: Floats, k: int, radius: float, may_give_up: bool
+    ) -> Neighbours:
+        """Answer one batch.
 
-    def _block(self, queries: Any) -> NDArray[np.float64]:
-        assert self._metric.function is not None
-        if is_sparse(queries):
-            return np.asarray(self._metric.function(queries.astype(np.float64), self._values))
-        queries = np.array(queries, np.float64, order="C")
-        chunks = pieces(self.count, FUNCTION_CELLS // queries.shape[1])
-        return np.hstack([self._metric.function(queries, self._values[part]) for part in chunks])
+        Rows are dealt into groups. The k-th least of the groups' least estimates is that of k
+        different rows, is little above the k-th least of all, and is much quicker to find.
+        """
+        ready, count = estimator.queries(queries), len(queries)
+        size = min(self.count, max(4 * k, BLOCK_CELLS // max(count, self._columns // 4)))
+        groups = min(size, max(4 * k, size // GROUP))
+        size = -(-size // groups) * groups
+        least, limits = np.full((groups, count), np.inf), np.empty(0)
+        waiting: list[Pairs] = []
+        lists: list[Neighbours] = []
+        pairs = 0
+        for number, block in enumerate(pieces(self.count, size)):
+            checkpoint()
+            estimates = estimator.estimate(estimator.rows(block), ready)
+            minima = _group_minima(estimates, groups)
+            np.minimum(least[: len(minima)], minima, out=least[: len(minima)])
+            is_last = block.stop == self.count
+            if is_last or number & (number + 1) == 0:  # the limits shrink ever more slowly
+                kth = np.partition(least, k - 1, axis=0)[k - 1]
+                limits = estimator.limits(ready, kth, radius)
+            waiting.append(_near(estimates, minima, limits, block.start))
+            pairs += len(waiting[-1][0])
+            if is_last or pairs > WAITING_PAIRS:
+                numbers, owners, values = map(np.concatenate, zip(*waiting, strict=True))
+                is_near = values <= limits[owners]
+                numbers, owners = numbers[is_near], owners[is_near]
+                if may_give_up and len(owners) > count * (4 * k + block.stop // 100):
+                    raise ImpreciseError
+                found = in_order(
+                    count, owners, self._measure(queries, owners, numbers), numbers, radius
+                )
+                lists, waiting, pairs = [merge([*lists, first_k(found, k)], k)], [], 0
+        return lists[0]
+
+    def _measure(
+        self, queries: Floats, owners: NDArray[np.int64] | None, numbers: NDArray[np.int64]
+    ) -> Floats:
+        """The exact distance of each row from its owner, or from the only query."""
+        totals, metric = np.empty(len(numbers)), self._metric
+        for part in pieces(len(numbers), PAIR_CELLS // self._columns):
+            rows = self._rows.wide(numbers[part])
+            own = queries if owners is None else queries.take(owners[part], axis=0)
+            if metric.form is None:
+                sizes = np.count_nonzero(rows, axis=1) + np.count_nonzero(own, axis=1)
+                totals[part] = set_distances(np.logical_and(rows, own).sum(axis=1), sizes)
+            else:
+                totals[part] = metric.totals(rows, own)
+        return metric.report(totals)
 
 
-class PrecomputedEngine(FunctionEngine):
-    """Each query is its own list of distances to the rows: dense, or sparse with zeros stored."""
+def _group_minima(estimates: Array, groups: int) -> Array:
+    """The least estimate in each group, where row i of the block is in group i % groups."""
+    if len(estimates) <= groups:
+        return estimates
+    whole = len(estimates) // groups * groups
+    minima: Array = estimates[:whole].reshape(-1, groups, estimates.shape[1]).min(axis=0)
+    rest = len(estimates) - whole
+    np.minimum(minima[:rest], estimates[whole:], out=minima[:rest])
+    return minima
 
-    def __init__(self, values: Any, metric: Metric) -> None:
-        self.count, self._metric, self._values = values.shape[0], metric, values.copy()
 
-    def _select(self, queries: Any, k: int | None, radius: float) -> Ragged:
-        if not is_sparse(queries):
-            return super()._select(queries, k, radius)
-        owners = np.repeat(np.arange(queries.shape[0]), np.diff(queries.indptr))
-        distances, numbers = queries.data.astype(np.float64), queries.indices.astype(np.int64)
-        found = in_order(queries.shape[0], owners, distances, numbers, radius)
-        return found if k is None else at_most(found, k)
-
-    def _lists(
-        self, queries: Any, k: int | None, radius: float, n_jobs: int | None
-    ) -> list[tuple[slice, Ragged]]:
-        if not is_sparse(queries):
-            return super()._lists(queries, k, radius, n_jobs)
-        return [(slice(None), self._select(queries, k, radius))]
-
-    def _block(self, queries: Any) -> NDArray[np.float64]:
-        return np.asarray(queries, np.float64)
+def _near(estimates: Array, minima: Array, limits: Floats, first: int) -> Pairs:
+    """The pairs of a block whose estimates are within the limits, in the order of their rows."""
+    with np.errstate(over="ignore"):
+        limits = limits.astype(estimates.dtype, copy=False)  # rounding keeps the order
+    hits = np.flatnonzero(minima <= limits)
+    if 8 * len(hits) > minima.size:
+        places = np.flatnonzero(estimates <= limits)
+    else:
+        places = np.arange(0, estimates.size, minima.size)[:, None] + hits
+        is_near = estimates.take(places, mode="clip") <= limits[hits % len(limits)]
+        places = places[is_near & (places < estimates.size)]
+    numbers, owners = np.divmod(places, len(limits))
+    return numbers + first, owners, estimates.take(places)

@@ -1,5 +1,6 @@
 """Apply a metric's preparation to rows and queries, in front of another engine."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -32,6 +33,11 @@ class PreparedEngine(Engine):
     @property
     def name(self) -> str:  # type: ignore[override]
         return self._inner.name
+
+    def at_recall(self, recall: float) -> Engine:
+        other = copy.copy(self)
+        vars(other)["_inner"] = self._inner.at_recall(recall)
+        return other
 
     def values(self) -> NDArray[Any]:
         return self._values

@@ -29,7 +29,7 @@ from nearkin.base.checks import (
 )
 from nearkin.base.locks import ProcessLock
 from nearkin.base.results import Lists, Ragged
-from nearkin.engines import choice
+from nearkin.engines import planner
 from nearkin.index.ids import Ids, check_ids, following, is_per_query
 from nearkin.index.searches import Search, in_form
 from nearkin.index.segments import Segment, View, common_dtype, surviving_rows
@@ -89,7 +89,7 @@ class Index(Saveable):
         """Index checked rows, of which there may be none."""
         count, self.columns = values.shape
         self.metric, self._lock, self.dtype = fitted.name, ProcessLock(), values.dtype
-        self._sparse_type = choice.sparse_type(values, fitted.metric)
+        self._sparse_type = planner.sparse_type(values, fitted.metric)
         # Most searches need nothing between the check and the engine.
         self._is_plain = self._sparse_type is None and fitted.metric.is_plain
         views = []

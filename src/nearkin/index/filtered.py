@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from nearkin.base.locks import cached_property
 from nearkin.base.results import ABSENT, BATCH_CELLS, Neighbours, Ragged, only
 from nearkin.base.threads import pieces
-from nearkin.engines import choice
+from nearkin.engines import planner
 from nearkin.engines.contract import Engine
 from nearkin.engines.streamed import StreamedEngine
 from nearkin.index import costs
@@ -117,7 +117,7 @@ class FilteredSegment:
 
 
 def _build(segment: Segment, numbers: Numbers, n_jobs: int | None) -> Engine:
-    if len(numbers) <= choice.piece_size(segment.width, is_short_of_memory=segment.is_streamed):
+    if len(numbers) <= planner.piece_size(segment.width, is_short_of_memory=segment.is_streamed):
         return segment.build(segment.rows(numbers))
     return segment.streamed(len(numbers), lambda part: segment.rows(numbers[part]))
 

@@ -16,7 +16,7 @@ from nearkin.base.locks import cached_property
 from nearkin.base.mapped import MappedRows
 from nearkin.base.results import ABSENT
 from nearkin.base.threads import pieces
-from nearkin.engines import choice
+from nearkin.engines import planner
 from nearkin.engines.contract import Engine
 from nearkin.engines.streamed import StreamedEngine
 from nearkin.index.ids import Ids, Numbers, finder
@@ -39,10 +39,10 @@ class Segment:
         self.count, columns = int(values.shape[0]), int(values.shape[1])
         self.ids, self.metric, self.dtype = ids, metric, values.dtype
         self.width = max(1, values.nnz // self.count) if is_sparse(values) else columns
-        self.is_streamed = choice.is_streamed(values, metric)  # so it is never copied
-        self.is_small = choice.is_small(self.count, self.width) and not self.is_streamed
+        self.is_streamed = planner.is_streamed(values, metric)  # so it is never copied
+        self.is_small = planner.is_small(self.count, self.width) and not self.is_streamed
         self._values, self._owned, self._n_jobs = values, owned, n_jobs
-        self._is_warm, self.subsets = False, Subsets(0 if self.is_streamed else self.count)
+        self.subsets = Subsets(0 if self.is_streamed else self.count)
         self._last_removal = 0, np.empty(0, np.int64)  # the rows alive before it, and its own
         self._mapped = MappedRows(values, n_jobs) if self.is_streamed else None
 
@@ -50,25 +50,22 @@ class Segment:
     def engine(self) -> Engine:
         if self._mapped is not None:
             return self.streamed(self.count, self._mapped.read)
-        return choice.build(
-            self._values, self.metric, self._n_jobs, owned=self._owned, is_warm=self._is_warm
-        )
+        return planner.build(self._values, self.metric, self._n_jobs, owned=self._owned)
 
     def build(self, rows: Any) -> Engine:
         """An engine for a copy of some of the rows."""
-        is_warm = self.engine.name != "pairwise"
-        return choice.build(rows, self.metric, self._n_jobs, owned=True, is_warm=is_warm)
+        return planner.build(rows, self.metric, self._n_jobs, owned=True)
 
     def streamed(self, count: int, read: Callable[[Any], Any]) -> Engine:
         """An engine that indexes a piece of the rows at a time. `read` gives a copy of some."""
-        size = choice.piece_size(self.width, is_short_of_memory=self.is_streamed)
+        size = planner.piece_size(self.width, is_short_of_memory=self.is_streamed)
         return StreamedEngine(count, size, read, self.build)
 
-    def settle(self, *, is_searched: bool = False, is_warm: bool = False) -> None:
+    def settle(self, *, is_searched: bool = False) -> None:
         """Make it ready to share. A small one may be merged unsearched, so its engine can wait."""
         if self._values is None:
             return
-        is_small, self._is_warm = self.is_small, is_warm
+        is_small = self.is_small
         if is_small and not self._owned:
             self._values, self._owned = self._values.copy(), True
         if is_searched or not is_small:

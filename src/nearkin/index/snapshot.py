@@ -153,7 +153,7 @@ class Snapshot:
 
     def _settled(self) -> "Snapshot":
         for view in self.views:
-            view.segment.settle(is_warm=not self.views[0].segment.is_small)
+            view.segment.settle()
         return self
 
     def _tidied(self, n_jobs: int | None) -> "Snapshot":

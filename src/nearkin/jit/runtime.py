@@ -8,9 +8,7 @@ import dataclasses
 import functools
 import hashlib
 import logging
-import os
 import pickle
-import threading
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -24,6 +22,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
+from nearkin.base.locks import no_fork
 from nearkin.jit import cache
 from nearkin.jit.memory import Bundle, describe, numba_type
 from nearkin.jit.routines import KernelLibrary
@@ -40,20 +39,11 @@ define i32 @dot(<16 x i8> %a, <16 x i8> %b) {
 }
 """
 
-# A child forked in mid-compilation would inherit Numba's lock, held by a thread that it lacks.
-_compiling = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_compiling.acquire,
-        after_in_parent=_compiling.release,
-        after_in_child=_compiling.release,
-    )
-
 
 @functools.cache
 def target() -> tuple[str, str, str]:
     """The triple, CPU name and feature list that Numba compiles for."""
-    with _compiling:
+    with no_fork:
         triple, cpu, features = cpu_target.target_context.codegen().magic_tuple()
     return triple, cpu, features
 
@@ -105,7 +95,7 @@ class kernel:  # noqa: N801 (a decorator)
     def _entry(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
         kinds = tuple(map(describe, arguments))
         if kinds not in self._entries:
-            with _compiling:
+            with no_fork:
                 if kinds not in self._entries:
                     self._entries[kinds] = self._compile(kinds)
         return self._entries[kinds]

@@ -1,37 +1,16 @@
-"""Rough costs for one thread, in seconds. They steer choices that affect speed alone."""
+"""The dense engine's entries in the table of costs, for rows of one width, in seconds."""
 
-from dataclasses import dataclass
+from nearkin.engines import costs
 
 
-@dataclass(frozen=True)
 class Costs:
-    columns: int
+    def __init__(self, columns: int) -> None:
+        def at_width(entry: tuple[float, float]) -> float:
+            return entry[0] + entry[1] * columns
 
-    @property
-    def screening(self) -> float:
-        """One row, for one query of a batch."""
-        return 1e-10 + 6e-12 * self.columns
-
-    @property
-    def screening_float32(self) -> float:
-        return 1e-10 + 2.3e-11 * self.columns
-
-    @property
-    def streaming(self) -> float:
-        """One row, for a lone query, which waits for memory."""
-        return 7e-10 + 4e-11 * self.columns
-
-    @property
-    def offering(self) -> float:
-        """What skimming saves for each row that the tile then need not keep."""
-        return 1.2e-8
-
-    @property
-    def measuring(self) -> float:
-        """One exact total, with its way through the collector."""
-        return 4e-8 + 3e-10 * self.columns
-
-    @property
-    def encoding(self) -> float:
-        """One row."""
-        return 6e-8 + 5e-10 * self.columns
+        self.screening = at_width(costs.DENSE_SCREENING)
+        self.screening_float32 = at_width(costs.DENSE_SCREENING_FLOAT32)
+        self.streaming = at_width(costs.DENSE_STREAMING)
+        self.offering = at_width(costs.DENSE_OFFERING)
+        self.measuring = at_width(costs.DENSE_MEASURING)
+        self.encoding = at_width(costs.DENSE_ENCODING)

@@ -1,8 +1,8 @@
 """Search the inverted index, one query at a time.
 
-A total is the row's size plus the query's, less a *gain* from each column that they share. Columns
-are read rarest first. Before a long list, the gain still to come is bounded; if no unseen row can
-come within reach, and few seen ones can, the rest is skipped and those few are measured.
+Columns are read rarest first, and each adds to the *gains* of its rows (see `rows`). Before a long
+list, the gain still to come is bounded; if no unseen row can come within reach, and few seen ones
+can, the rest is skipped and those few are measured.
 """
 
 import math
@@ -16,31 +16,18 @@ from nearkin.base.arrays import Floats, Ints
 from nearkin.engines.distance import KernelMetric
 from nearkin.engines.ranking import PADDING, threshold
 from nearkin.engines.select import Collector, begin, finish, narrow, offer, review, spare
+from nearkin.engines.sparse.rows import CLOSE, Kind
 from nearkin.jit.memory import Bundle, prefetch
 from nearkin.jit.routines import inlined, routine
 from nearkin.jit.runtime import kernel
 from nearkin.jit.vector import greater, lesser
-from nearkin.metrics.forms import Form
 
 LEVEL_BITS = 2  # a column's level is 0 if at least a quarter of the rows use it, 1 for a sixteenth…
 MEASURING = 24  # postings that could be read in the time of one exact total
-CLOSE = 2e-3  # below this cosine total, direct differences are more precise than a dot product
 
 # Notes on a query. The first two are by entry, from 1; the rest are by rank in reading order, and
 # cover that entry and all later ones.
 VALUE, SHARED_WITH, MOST, LEAST, SQUARE, SIZE = range(6)
-
-
-@dataclass(frozen=True)
-class Kind:
-    form: Form
-    is_cosine: bool
-    is_jaccard: bool
-
-    @property
-    def factor(self) -> int:
-        """The gain is this × the product of the values, unless it is made of gaps."""
-        return 1 if self.form.is_product else 2
 
 
 @dataclass

@@ -4,12 +4,12 @@
 eight leaves, and so on up. `walk` visits the nearest box first and skips those out of reach.
 """
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.base.locks import cached_property
 from nearkin.engines.batches import SEARCHER_ARGUMENTS, BatchedEngine, Searcher, Worker
 from nearkin.engines.contract import Rows, places_of
 from nearkin.engines.distance import Stored, make_kernel_metric, make_scorer

@@ -1,0 +1,75 @@
+"""The planner: which engine answers, decided when the queries arrive.
+
+    profile      facts about the rows, and the workload of a call
+    candidates   what each engine can do, and at what cost
+    startup      the cost of compiling and loading kernels
+    planned      the choice, and when it changes
+
+No choice made here changes an answer. Nothing here imports Numba until a compiled engine is built.
+"""
+
+from nearkin.base import mapped
+from nearkin.base.arrays import Matrix
+from nearkin.base.checks import is_sparse, stored
+from nearkin.engines.angular import AngularEngine
+from nearkin.engines.contract import Engine, Rows
+from nearkin.engines.functions import FunctionEngine, PrecomputedEngine
+from nearkin.engines.planner.candidates import MOST_BITS, is_small
+from nearkin.engines.planner.planned import PlannedEngine
+from nearkin.engines.planner.startup import one_job
+from nearkin.engines.prepared import PreparedEngine
+from nearkin.metrics.table import Metric
+
+__all__ = ["build", "is_small", "is_streamed", "one_job", "piece_size", "sparse_type"]
+
+PIECE_CELLS = 2**24  # smaller pieces need less memory, but each starts every query's list anew
+
+
+def build(values: Matrix, metric: Metric, n_jobs: int | None, *, owned: bool = False) -> Engine:
+    """An engine for checked rows that fit in memory. Dense ones are copied unless `owned`."""
+    values = stored(values)
+    if metric.facts.is_precomputed:
+        return PrecomputedEngine(values, metric)
+    if metric.function is not None:
+        return FunctionEngine(values, metric)
+    if sparse_type(values, metric):
+        import scipy.sparse
+
+        return PlannedEngine(Rows(scipy.sparse.csr_array(values), owned=True), metric, n_jobs)
+
+    def planned(rows: Rows) -> Engine:
+        return PlannedEngine(rows, metric, n_jobs)
+
+    def directed(rows: Rows) -> Engine:
+        return AngularEngine(rows, n_jobs, planned) if metric.unit else planned(rows)
+
+    rows = Rows(values, owned=owned)
+    return PreparedEngine(rows, metric, n_jobs, directed) if metric.prepare else directed(rows)
+
+
+def sparse_type(values: Matrix, metric: Metric) -> type | None:
+    """The class of sparse matrix in which an engine takes these rows and its queries, if any."""
+    if is_sparse(values):
+        return type(values)
+    if (
+        metric.form is None
+        and metric.function is None
+        and metric.facts.compares_sets
+        and values.shape[1] > MOST_BITS
+    ):
+        import scipy.sparse
+
+        return scipy.sparse.csr_array  # type: ignore[no-any-return]
+    return None
+
+
+def is_streamed(values: Matrix, metric: Metric) -> bool:
+    """Whether these rows are mapped, and too many for one engine."""
+    is_widened = metric.prepare is not None or metric.function is not None
+    return not metric.facts.is_precomputed and mapped.outgrows_memory(values, is_widened=is_widened)
+
+
+def piece_size(columns: int, *, is_short_of_memory: bool) -> int:
+    """The most rows for an engine that is built for one search."""
+    room = mapped.allowed_bytes() // 64 if is_short_of_memory else PIECE_CELLS
+    return max(1, min(PIECE_CELLS, max(room, PIECE_CELLS // 16)) // (columns + 4))

@@ -148,3 +148,12 @@ def test_first_jobs_of_moderate_size_never_import_numba(tmp_path):
     print("numba" in sys.modules)
     """
     assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == "False"
+
+
+def test_a_tree_that_fails_its_trial_gives_way(compiled):
+    rows = np.exp(3 * normal(50_000, 32))  # heavy tails look like few dimensions
+    engine = planner.build(rows, EUCLIDEAN, 1)
+    assert engine.name == "tree"
+    for _ in range(2):
+        engine.nearest(rows[:5000], 10, 1)
+    assert engine.name == "dense"

@@ -104,7 +104,6 @@ def test_sparse_repeats_and_stored_zeros_mean_what_they_do_in_scipy():
             for n in (15, 16, 60)
         ),
         (normal(20_000, 15), "euclidean", "dense"),
-        (np.exp(3 * normal(50_000, 32)), "euclidean", "dense"),
         (normal(5_000, 64) > 0, "hamming", "bits"),
         (scipy.sparse.eye_array(9), "cosine", "sparse"),
     ],

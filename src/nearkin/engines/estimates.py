@@ -96,7 +96,7 @@ class Sets(Estimator):
     """Jaccard distances. float32 counts exactly up to 2^24, which is more than any width."""
 
     def _ready(self, rows: Floats) -> Array:
-        return (rows != 0).astype(np.float32)
+        return np.asarray((rows != 0).astype(np.float32))
 
     def estimate(self, rows: Array, queries: Array) -> Array:
         sizes = np.add.outer(rows.sum(axis=1, dtype=float), queries.sum(axis=1, dtype=float))

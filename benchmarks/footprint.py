@@ -1,26 +1,19 @@
-"""Start-up time, memory and Ctrl-C, each measured in a fresh process. Needs Linux."""
+"""Memory and Ctrl-C, each measured in a fresh process. Needs Linux."""
 
-import os
 import subprocess
 import sys
-import tempfile
 
 ROWS = """
 import os, re, signal, threading, time
 import numpy as np
 rows = np.random.default_rng(0).{make}
 """
-START = """
-start = time.perf_counter()
-import nearkin
-nearkin.Index(rows).search(rows[:1000])
-print(f"{time.perf_counter() - start:.1f} s")
-"""
 MEMORY = """
-import nearkin
+import nearkin.engines.planner
 def status(name):
     return 1024 * int(re.search(name + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
-nearkin.Index(rows[:20_000]).search(rows[:100])
+with nearkin.engines.planner.long_run():  # loads the kernels
+    nearkin.Index(rows[:20_000]).search(rows[:2000])
 open("/proc/self/clear_refs", "w").write("5")  # resets the peak
 before = status("VmRSS")
 found = nearkin.Index(rows).search(rows[:2000])
@@ -29,7 +22,7 @@ print(f"{(status('VmHWM') - before) / rows.nbytes:.2f} × the rows' {rows.nbytes
 INTERRUPT = """
 import nearkin
 index = nearkin.Index(rows)
-index.search(rows[:100])
+index.search(rows[:2000])
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
 start = time.perf_counter()
@@ -40,19 +33,12 @@ except KeyboardInterrupt:
 """
 
 
-def python(code, make, **environment):
+def python(code, make):
     command = [sys.executable, "-c", ROWS.format(make=make) + code]
-    return subprocess.check_output(command, env=os.environ | environment, text=True).strip()
+    return subprocess.check_output(command, text=True).strip()
 
 
 def figures():
-    for engine, columns in (("tree", 3), ("dense", 128)):
-        with tempfile.TemporaryDirectory() as cache:
-            for which in ("First process ever", "Later process"):
-                seconds = python(
-                    START, f"random((100_000, {columns}), 'f4')", NUMBA_CACHE_DIR=cache
-                )
-                yield f"{which}: import, build and search, {engine} engine", seconds
     for count, columns, dtype in (
         (10_000_000, 3, "f4"),
         (10_000_000, 3, "f8"),

@@ -25,6 +25,7 @@ LISTED = {
     "commands": "tuning_race.commands",
     "interfaces": "interface_race.interfaces",
     "peak": "peak.rates",
+    "first": "first_run.table",
 }
 SECTIONS = ("search", "metrics", "estimators", "footprint", *LISTED)
 PACKAGES = "numba faiss-cpu scikit-learn scikit-learn-intelex scipy pykdtree napf sparse_dot_topn"
@@ -157,8 +158,11 @@ def main():
     options = read_options(__doc__, SECTIONS)
     if READY not in os.environ:
         return restart()
+    from nearkin.engines.planner import long_run
+
     for section in options.only:
-        text = measure(section, options.match, options.seed)
+        with long_run():
+            text = measure(section, options.match, options.seed)
         if not options.match:
             start, end = f"<!-- {section} -->", f"<!-- /{section} -->"
             (page,) = (page for page in ROOT.glob("docs/*.md") if start in page.read_text("utf-8"))

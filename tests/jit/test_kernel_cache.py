@@ -93,7 +93,7 @@ def test_a_file_that_is_not_whole_is_absent(damage, tmp_path, monkeypatch):
     else:
         file.write_bytes({"empty": b"", "cut": whole[:-1], "changed": whole[:-1] + b"!"}[damage])
     assert cache.read("name") is None
-    assert cache.write("name", b"content") == (damage != "a folder")
+    assert cache.write("name", b"content") == (None if damage == "a folder" else file.parent)
     assert [path.name for path in file.parent.iterdir()] == ["name"]
 
 

@@ -131,6 +131,13 @@ class Engine(ABC):
         """An engine for the same rows that may miss up to 1 − `recall` of the true neighbours."""
         return self
 
+    def warm_up(self, queries: NDArray[Any]) -> None:
+        """Call every kernel that this engine may come to need, with a few hundred queries."""
+        self.nearest(queries, 2, 1)
+        self.nearest(queries[:1], 2, 1)
+        if self.can_measure:
+            self.distances(queries[0], np.arange(2))
+
     def within(self, queries: NDArray[Any], radius: float, n_jobs: int | None) -> Ragged:
         """All rows at a distance of at most `radius` from each query."""
         return within(self.nearest, self.count, queries, radius, n_jobs)

@@ -39,21 +39,21 @@ def read(name: str) -> bytes | None:
     return None
 
 
-def write(name: str, content: bytes) -> bool:
-    """Keep `content` in the first folder that takes it. Returns whether one did."""
+def write(name: str, content: bytes) -> Path | None:
+    """Keep `content` in the first folder that takes it, which is returned."""
     for folder in _folders():
         draft = folder / f"{name}.{os.urandom(6).hex()}.part"
         try:
             folder.mkdir(parents=True, exist_ok=True)
             draft.write_bytes(hashlib.sha256(content).digest() + content)
             os.replace(draft, folder / name)
-            return True
+            return folder
         except OSError:
             pass
         finally:
             with contextlib.suppress(OSError):
                 draft.unlink()
-    return False
+    return None
 
 
 def _folders() -> list[Path]:

@@ -3,6 +3,7 @@
     profile      facts about the rows, and the workload of a call
     candidates   what each engine can do, and at what cost
     startup      the cost of compiling and loading kernels
+    warming      compiling them ahead of need
     planned      the choice, and when it changes
 
 No choice made here changes an answer. Nothing here imports Numba until a compiled engine is built.
@@ -16,11 +17,21 @@ from nearkin.engines.contract import Engine, Rows
 from nearkin.engines.functions import FunctionEngine, PrecomputedEngine
 from nearkin.engines.planner.candidates import MOST_BITS, is_small
 from nearkin.engines.planner.planned import PlannedEngine
-from nearkin.engines.planner.startup import one_job
+from nearkin.engines.planner.startup import long_run, one_job
+from nearkin.engines.planner.warming import warm_up
 from nearkin.engines.prepared import PreparedEngine
 from nearkin.metrics.table import Metric
 
-__all__ = ["build", "is_small", "is_streamed", "one_job", "piece_size", "sparse_type"]
+__all__ = [
+    "build",
+    "is_small",
+    "is_streamed",
+    "long_run",
+    "one_job",
+    "piece_size",
+    "sparse_type",
+    "warm_up",
+]
 
 PIECE_CELLS = 2**24  # smaller pieces need less memory, but each starts every query's list anew
 

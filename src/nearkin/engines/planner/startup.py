@@ -17,17 +17,27 @@ from nearkin.jit import cache
 # Work tends to go on, so each second lost counts as this many. Loading is a small bet.
 HOPE_FOR_COMPILING, HOPE_FOR_LOADING = 1.5, 8.0
 
-_is_one_job = contextvars.ContextVar("is_one_job", default=False)
+# What the program has said of its future: "one job", "long run", or nothing.
+_outlook = contextvars.ContextVar("outlook", default="")
+
+
+def one_job() -> contextlib.AbstractContextManager[None]:
+    """For a process that ends after this block, so that no later work can repay a start."""
+    return _with_outlook("one job")
+
+
+def long_run() -> contextlib.AbstractContextManager[None]:
+    """For a process in which every start will be repaid, such as a benchmark of the kernels."""
+    return _with_outlook("long run")
 
 
 @contextlib.contextmanager
-def one_job() -> Iterator[None]:
-    """For a process that ends after this block, so that no later work can repay a start."""
-    token = _is_one_job.set(True)
+def _with_outlook(outlook: str) -> Iterator[None]:
+    token = _outlook.set(outlook)
     try:
         yield
     finally:
-        _is_one_job.reset(token)
+        _outlook.reset(token)
 
 
 class Ledger:
@@ -47,7 +57,7 @@ class Ledger:
 
     def owed(self, kernels: str, compiling: float, saving: float) -> float:
         """The part of a start that is not yet repaid. The job at hand would gain `saving`."""
-        if kernels in self._loaded:
+        if kernels in self._loaded or _outlook.get() == "long run":
             return 0.0
         lost, earlier = self._lost[kernels], self._lost_earlier(kernels)
         if earlier == float("inf"):
@@ -59,7 +69,7 @@ class Ledger:
             # would gain from compiled kernels pays for them.
             would_gain = lost + saving > costs.IMPORTING_NUMBA + costs.LOADING_KERNELS
             cost, hope = compiling - earlier * would_gain, HOPE_FOR_COMPILING
-        return max(0.0, cost - lost * (1.0 if _is_one_job.get() else hope))
+        return max(0.0, cost - lost * (1.0 if _outlook.get() == "one job" else hope))
 
     def lose(self, kernels: str, seconds: float) -> None:
         """Note that these kernels would have saved so much."""

@@ -189,6 +189,15 @@ def weighted_sums(
     return np.asarray(totals)
 
 
+def warm_up() -> None:
+    """Compile or load the kernels, and use them from now on."""
+    for one in _count_steps, _largest, _weighted_sums:
+        one.for_job(np.inf)
+    ones, rows = Sparse.identity(1).with_values([1.0]), np.zeros(1, np.int64)
+    largest(Product(ones, ones), rows, 1, ones, 1)
+    weighted_sums(Product(ones, ones), rows, np.ones(1), ones, rows, 1)
+
+
 def _steps(product: Product, rows: NDArray[np.int64]) -> NDArray[np.int64]:
     """How many numbers are added for each of these rows."""
     steps = np.empty(len(rows), np.int64)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from nearkin.recommend import Recommender
     from nearkin.regions import decision_regions
     from nearkin.storage import load
-    from nearkin.tables import TableEncoder
+    from nearkin.tables import TableEncoder, read_table
 
 __all__ = [
     "AutoKNNClassifier",
@@ -44,6 +44,7 @@ __all__ = [
     "kneighbors_graph",
     "load",
     "radius_neighbors_graph",
+    "read_table",
 ]
 _HOMES = {
     "AutoKNNClassifier": "models.tuning",
@@ -54,6 +55,7 @@ _HOMES = {
     "decision_regions": "regions",
     "k_curve": "models.curve",
     "load": "storage",
+    "read_table": "tables",
 }
 _MODULES = ("diagnostics", "distributed", "explorer", "plot")
 

@@ -18,7 +18,8 @@ from homes import homes
 from scipy.spatial.distance import cdist
 
 import nearkin
-from nearkin.cli import main, sheets
+from nearkin.cli import main
+from nearkin.tables.files import source
 
 ROOT = Path(__file__).parents[2]
 PENGUINS = str(ROOT / "examples" / "penguins.csv")
@@ -27,6 +28,7 @@ FRAME = FRAME.drop(columns="remark").assign(income=(PRICE * 37.3 % 50 * 99).roun
 FRAME["band"] = BAND.mask(BAND.index % 6 == 2)
 CLEAN = FRAME.to_csv(index=False)
 LINES = CLEAN.splitlines(keepends=True)
+TOTAL = f"Total,{FRAME.area.sum():.1f},9,,,,,,9,\n"
 Ran = namedtuple("Ran", "status out err rows")
 
 
@@ -83,8 +85,8 @@ UNTIDY = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "titles": "Homes, all of them\nband,see below\n,,,,,,,,,\n,,1,2,3,4,5,6,7,8\n" + CLEAN,
     "empty rows": "".join([*LINES[:4], "\n", ",,,,,,,,,\n", *LINES[4:], " \n"]),
-    "units and a total": "".join([LINES[0], ",m²,dB,,,,,,€,\n", *LINES[1:], "Total,9,9,,,,,,9,\n"]),
-    "footnotes": CLEAN + "Total,9,9,,,,,,9,\nAll in euros,,,,,,,,,\nSource: a survey\n",
+    "units and a total": "".join([LINES[0], ",m²,dB,,,,,,€,\n", *LINES[1:], TOTAL]),
+    "footnotes": CLEAN + TOTAL + "All in euros,,,,,,,,,\nSource: a survey\n",
     "a second header": "".join([*LINES[:9], LINES[0], *LINES[9:]]),
     "question marks": FRAME.to_csv(index=False, na_rep="?"),
     "NA": FRAME.assign(noise=FRAME.noise.astype(object).fillna("NA")).to_csv(index=False),
@@ -197,7 +199,7 @@ def test_a_tied_vote_goes_to_the_nearest_row(run):
 
 
 def test_a_saved_model_streams_new_rows_in_its_own_kinds_and_scores_them(run, monkeypatch):
-    monkeypatch.setattr(sheets, "CHUNK_CELLS", 40)
+    monkeypatch.setattr(source, "BATCH_CELLS", 40)
     assert run("fit clean.csv --target income -o m").status == 0
     ran = run("predict m --new a.csv --json", a=german(FRAME[FRAME.columns[::-1]]))
     found, model = json.loads(ran.out), nearkin.load("m")
@@ -238,7 +240,7 @@ def test_new_classes_are_scored_in_another_spelling(run):
 
 
 def test_a_failure_half_way_leaves_the_old_output(run, monkeypatch):
-    monkeypatch.setattr(sheets, "CHUNK_CELLS", 40)
+    monkeypatch.setattr(source, "BATCH_CELLS", 40)
     ran = run("predict clean.csv --target band --new a.csv -o o.csv", a=CLEAN + "1,2\n", o="old")
     assert (ran.status, Path("o.csv").read_text()) == (1, "old")
     assert sorted(os.listdir()) == ["a.csv", "clean.csv", "o.csv"]

@@ -1,8 +1,8 @@
 """The command line. Results go to standard output or `-o`; everything else to standard error.
 
-arguments   the grammar                  sheets    files as rows of cells; `layout` finds the table
-console     notes, progress              cells     those cells as numbers, dates and labels
-output      writing results              learning  a table to a fitted model, for several commands
+arguments   the grammar          columns   options about files and columns, as the library's
+console     notes, progress      learning  a table to a fitted model, for several commands
+output      writing results      scores    how well new rows were predicted
 
 Each command is a module with `run(options)`. It is imported only when it runs, so that `--help`
 loads nothing heavy.

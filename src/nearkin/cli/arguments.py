@@ -2,15 +2,16 @@
 
 import argparse
 import codecs
+import functools
 import textwrap
-from typing import Any
+from collections.abc import Callable
 
-FORMATS = "CSV, TSV, Parquet, Excel or .npy; - for standard input"
+FORMATS = "CSV, Excel, Parquet, JSON, ARFF, libsvm or .npy; - for standard input"
 OUTPUT = "write to a .csv, .tsv, .xlsx, .parquet or .json file"
 
 
 class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         import importlib.metadata
 
         print("nearkin", importlib.metadata.version("nearkin"))
@@ -70,11 +71,11 @@ def make_parser() -> argparse.ArgumentParser:
         )
         describe(command)
         command.add_argument("-q", "--quiet", action="store_true", help="report nothing but errors")
-        _reading(command.add_argument_group("reading files (found out unless given)"))
+        _reading(command.add_argument_group("reading files (found out unless given)").add_argument)
     return parser
 
 
-def _predict(command: Any) -> None:
+def _predict(command: argparse.ArgumentParser) -> None:
     """Learn from the labelled rows, say how good the model is, and fill in the others.
 
     nearkin predict penguins.csv --target sex
@@ -91,7 +92,7 @@ def _predict(command: Any) -> None:
     _learning(command, needs_target=False)
 
 
-def _fit(command: Any) -> None:
+def _fit(command: argparse.ArgumentParser) -> None:
     """Learn from the labelled rows, say how good the model is, and save it.
 
     nearkin fit penguins.csv --target sex -o sex.nearkin
@@ -103,7 +104,7 @@ def _fit(command: Any) -> None:
     _learning(command)
 
 
-def _explore(command: Any) -> None:
+def _explore(command: argparse.ArgumentParser) -> None:
     """Write a page that shows how the model decides. It works offline.
 
     nearkin explore penguins.csv --target species -o penguins.html
@@ -113,7 +114,7 @@ def _explore(command: Any) -> None:
     _learning(command)
 
 
-def _similar(command: Any) -> None:
+def _similar(command: argparse.ArgumentParser) -> None:
     """List the rows that are most like one row, over columns of any kind.
 
     nearkin similar films.csv --id title --to Alien -k 5
@@ -125,10 +126,10 @@ def _similar(command: Any) -> None:
     add("-k", type=count, help="how many rows (default: 10)")
     add("--metric", default="euclidean", help="such as manhattan or cosine (default: euclidean)")
     add("-o", "--output", metavar="FILE", help=OUTPUT)
-    _columns(command)
+    _columns(add)
 
 
-def _search(command: Any) -> None:
+def _search(command: argparse.ArgumentParser) -> None:
     """Find each query's nearest rows, exactly, in the numbers as they are.
 
     nearkin search vectors.npy queries.npy -k 5 --metric cosine
@@ -144,7 +145,7 @@ def _search(command: Any) -> None:
     add("-o", "--output", metavar="FILE", help=OUTPUT)
 
 
-def _recommend(command: Any) -> None:
+def _recommend(command: argparse.ArgumentParser) -> None:
     """Recommend items from purchases or ratings, for a known user or a new basket.
 
     nearkin recommend ratings.csv --user 17
@@ -160,10 +161,12 @@ def _recommend(command: Any) -> None:
     add("--liked-from", type=float, metavar="N", help="the least rating that is a like")
     for role in "user", "item", "rating":
         add(f"--{role}-column", metavar="COL", help=f"the column that holds the {role}")
+    add("--title-column", metavar="COL", help="the items' titles, in --items if that is given")
+    add("--items-id-column", metavar="COL", help="the items' ids in --items")
     add("-o", "--output", metavar="FILE", help=OUTPUT)
 
 
-def _learning(command: Any, needs_target: bool = True) -> None:
+def _learning(command: argparse.ArgumentParser, needs_target: bool = True) -> None:
     help = "the column to predict: a name, or a position counted from 1"
     command.add_argument("--target", metavar="COL", required=needs_target, help=help)
     group = command.add_argument_group("the model (chosen by validation unless given)")
@@ -176,24 +179,23 @@ def _learning(command: Any, needs_target: bool = True) -> None:
     add("--equal-weights", action="store_true", help="do not learn how much each column counts")
     add("--scoring", metavar="NAME", help="choose by a scikit-learn score, such as f1_macro")
     add("--groups", metavar="COL", help="keep rows that share this column in the same split")
-    _columns(group)
+    _columns(add)
 
 
-def _columns(group: Any) -> None:
-    def add(*flags: str, **more: Any) -> None:
-        group.add_argument(*flags, action="append", default=[], **more)
-
+def _columns(add: Callable[..., object]) -> None:
+    add = functools.partial(add, action="append", default=[])
     add("--ignore", metavar="COL", help="leave a column out; repeatable, like the next two")
     add("--kind", type=kind, metavar="COL=KIND", help="number, category, date, list or text")
     add("--weight", type=weight, metavar="COL=N", help="how much a column counts; 1 is usual")
 
 
-def _reading(group: Any) -> None:
-    add = group.add_argument
+def _reading(add: Callable[..., object]) -> None:
     add("--header", action=argparse.BooleanOptionalAction, help="whether the columns have names")
-    add("--separator", metavar="CHAR", help="between cells; 'tab' for a tab")
+    add("--separator", metavar="TEXT", help="between cells, such as ';', '::', tab or space")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
     add("--dates", choices=("day-first", "month-first"), help="how to read 01/02/2024")
     add("--encoding", type=encoding, metavar="NAME", help="such as utf-8 or cp1250")
-    add("--sheet", metavar="NAME", help="of an Excel workbook")
+    add("--sheet", metavar="NAME", help="of a workbook, or a file in a .zip")
+    help = "a code for a gap, such as -999; repeatable. 'none' takes no number for one"
+    add("--missing", metavar="CODE", action="append", help=help)
     add("--match-case", action="store_true", help="keep labels apart that differ in letter case")

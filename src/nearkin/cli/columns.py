@@ -1,30 +1,39 @@
-"""The columns that rows are compared by, as `--ignore`, `--kind` and `--weight` shape them."""
+"""The options about files and columns, as the library takes them."""
 
 from argparse import Namespace
-from typing import Any
+from collections.abc import Collection
 
-from nearkin.cli.cells import Cells
-from nearkin.cli.sheets import Sheet
-from nearkin.tables.frames import Table, no_such
-from nearkin.tables.kinds import KINDS
+from nearkin.cli import console
+from nearkin.tables.files import Source
+from nearkin.tables.options import ReadOptions, missing_codes
 
 
-def features(
-    sheet: Sheet, cells: Cells, options: Namespace, without: set[str], ignored: set[str]
-) -> tuple[Table, dict[str, Any]]:
-    """The sheet as a table, with the parameters that `--ignore`, `--kind` and `--weight` mean."""
-    source = sheet.source
+def read_options(options: Namespace) -> ReadOptions:
+    return ReadOptions(
+        options.header,
+        options.separator,
+        options.decimal,
+        options.dates,
+        options.encoding,
+        options.sheet,
+        missing_codes(options.missing),
+        options.match_case,
+        note=console.note,
+        as_flags=True,
+    )
+
+
+def column_choices(
+    source: Source, options: Namespace, subject: str, ignored: Collection[str] = ()
+) -> tuple[dict[str, str], dict[str, float]]:
+    """The kinds and weights that `--ignore`, `--kind` and `--weight` give to the other columns."""
     kinds = {source.find(name): kind for name, kind in options.kind}
     kinds |= dict.fromkeys([*source.find_all(options.ignore), *ignored], "ignore")
     weights = {source.find(name): weight for name, weight in options.weight}
-    for kind in set(kinds.values()) - set(KINDS):
-        raise ValueError(no_such("kind of column", kind, KINDS))
-    for name in without & {*kinds, *weights}:
+    if subject in kinds or subject in weights:
         raise ValueError(
-            f"{name} is what the command is about, so it cannot be changed or left out."
+            f"{subject} is what the command is about, so it cannot be changed or left out."
         )
-    names = [name for name in source.names if name not in without]
-    if not names:
+    if len(source.names) == 1:
         raise ValueError(f"{source.label} has only one column. If that is wrong, give --separator.")
-    table = Table.of(cells.inferred(sheet, name, kinds.get(name)) for name in names)
-    return table, {"column_kinds": kinds or None, "column_weights": weights or None}
+    return kinds, weights

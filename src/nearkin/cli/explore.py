@@ -11,10 +11,10 @@ from nearkin.explorer import explore
 
 def run(options: Namespace) -> None:
     check_destination(options.output, options.table)
-    lesson = learn(options)
+    fitted = learn(options)
     console.progress("Drawing the page", None)
-    page = explore(lesson.model, lesson.table, lesson.targets)
-    report(lesson.model, lesson)
+    page = explore(fitted.model, fitted.table, fitted.targets)
+    report(fitted.model, fitted)
     if options.output == "-":
         sys.stdout.buffer.write(page.html.encode(errors="replace"))
     else:

@@ -11,10 +11,10 @@ def run(options: Namespace) -> None:
     if options.output == "-":
         raise ValueError("A model needs a file: give -o a name.")
     check_destination(options.output, options.table)
-    lesson = learn(options)
-    facts = report(lesson.model, lesson)
+    fitted = learn(options)
+    facts = report(fitted.model, fitted)
     if options.output:
-        lesson.model.save(options.output)
+        fitted.model.save(options.output)
         console.say(f"\nSaved {options.output}. It holds the training rows.")
     if options.json:
         print(as_json(facts | {"notes": console.notes}))

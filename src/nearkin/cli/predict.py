@@ -4,23 +4,20 @@ import contextlib
 import os
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearkin import storage
 from nearkin.cli import console
-from nearkin.cli.cells import Cells
-from nearkin.cli.learning import Lesson, Model, learn, matched_readers, report
+from nearkin.cli.columns import read_options
+from nearkin.cli.learning import FitResult, learn, report
 from nearkin.cli.output import as_json, check_destination, open_results
-from nearkin.cli.sheets import Sheet, Source, open_table
-from nearkin.models.tuning import AutoKNNClassifier
-from nearkin.models.tuning.summary import figure
+from nearkin.cli.scores import Accuracy, Errors
+from nearkin.models.tuning import Auto, AutoKNNClassifier
 from nearkin.tables import spelling
-from nearkin.tables.column_encoders import Category
-from nearkin.tables.frames import Column, Table, as_column, plain_objects
-from nearkin.tables.kinds import ColumnReader
+from nearkin.tables.files import Source, open_table
+from nearkin.tables.frames import Table, plain_objects
+from nearkin.tables.reader import ColumnReader
 
 SHOWN_NEIGHBOURS, SHOWN_COLUMNS = 5, 3
 LEARNING = "task k metric votes balanced equal_weights scoring groups ignore kind weight"
@@ -33,32 +30,28 @@ def run(options: Namespace) -> None:
     if options.new not in (None, "-"):
         os.stat(options.new)  # a mistyped name should not cost a whole fit
     with open_results(options.output, options.json) as results, contextlib.ExitStack() as stack:
-        model, lesson = _model(options)
-        results.report = facts = report(model, lesson)
+        model, fitted = _model(options)
+        results.report = facts = report(model, fitted)
+        target = model.summary().target
         if options.new:
-            wanted = [*model.kinds_, model.summary().target]
-            source = stack.enter_context(open_table(options.new, options, wanted))
-            sheets, cells = source.sheets(), None
+            opened = open_table(options.new, read_options(options), [*model.kinds_, target], True)
+            source = stack.enter_context(opened)
+            sheets = source.sheets()
         else:
-            assert lesson is not None
-            source, sheets, cells = (
-                lesson.unlabelled.source,
-                iter([lesson.unlabelled]),
-                lesson.cells,
-            )
-        readers, tally = matched_readers(model, source), _Tally(model, source)
+            assert fitted is not None
+            source, sheets = fitted.unlabelled.source, iter([fitted.unlabelled])
+        names, truth = source.columns_for(model.readers_), _true_column(model, source)
+        scores = _scores(model, fitted)
         for sheet in sheets:
-            cells = cells or Cells(sheet, options)
-            table = cells.table(sheet, readers)
-            answers = list(model._answers(table, options.coverage).items())
-            tally.add(sheet, cells, answers[0][1])
+            table = sheet.table(names)
+            answers = model._answers(table, options.coverage)
+            if truth and options.new:
+                scores.add(sheet.table({target: truth}), answers["prediction"])
             if options.explain:
-                answers.append(
-                    ("neighbours", np.array(list(_explained(model, table, lesson)), object))
-                )
-            results.write(sheet.output(), answers)
+                answers["neighbours"] = np.array(list(_explained(model, table, fitted)), object)
+            results.write(sheet.as_saved(), list(answers.items()))
             console.progress("Predicting", source.done)
-        facts |= {"predicted_rows": results.count, "new": tally.result()}
+        facts |= {"predicted_rows": results.count, "new": scores.report()}
     if not results.count and not options.new:
         console.say("\nEvery row has a target, so none was predicted. Give others with --new.")
     elif options.output:
@@ -67,7 +60,7 @@ def run(options: Namespace) -> None:
         print(as_json(facts | {"notes": console.notes}))
 
 
-def _model(options: Namespace) -> tuple[Model, Lesson | None]:
+def _model(options: Namespace) -> tuple[Auto, FitResult | None]:
     if not (os.path.isfile(options.table) and storage.is_saved(options.table)):
         if options.target is None:
             if options.table != "-":
@@ -76,15 +69,15 @@ def _model(options: Namespace) -> tuple[Model, Lesson | None]:
                 f"{options.table} is not a saved model. To learn from it as a table, say which "
                 "column to predict with --target."
             )
-        lesson = learn(options)
-        return lesson.model, lesson
+        fitted = learn(options)
+        return fitted.model, fitted
     for name in filter(vars(options).get, LEARNING.split()):
         flag = "-k" if name == "k" else f"--{name.replace('_', '-')}"
         raise ValueError(f"{flag} cannot change a saved model. Give it to `nearkin fit`.")
     if not options.new:
         raise ValueError(f"{options.table} is a saved model: give the rows to predict with --new.")
     model = storage.load(options.table)
-    if not isinstance(model, Model):
+    if not isinstance(model, Auto):
         raise ValueError(
             f"{options.table} holds a {type(model).__name__}, but this command takes a model from "
             "`nearkin fit` or an Auto estimator."
@@ -94,55 +87,21 @@ def _model(options: Namespace) -> tuple[Model, Lesson | None]:
     return model, None
 
 
-def _labels(values: NDArray[Any]) -> Column:
-    return ColumnReader("", "category").read(as_column("", values))
+def _true_column(model: Auto, source: Source) -> str | None:
+    """The new rows' column of true targets, if they have one."""
+    has_only_features = not source.has_header and len(source.names) == model.n_features_in_
+    return None if has_only_features else source.match(model.summary().target)
 
 
-class _Tally:
-    """Scores the new rows that come with their true target."""
-
-    def __init__(self, model: Model, source: Source) -> None:
-        is_featured = not source.has_header and len(source.names) == model.n_features_in_
-        self._name = None if is_featured else source.match(model.summary().target)
-        self._classes = None  # matches other spellings of a class
-        if isinstance(model, AutoKNNClassifier):
-            self._classes = Category.fit(_labels(model.classes_))
-        self._origin, self._sums = 0.0, np.zeros(5)
-
-    def add(self, sheet: Sheet, cells: Cells, predictions: NDArray[Any]) -> None:
-        if self._name is None:
-            return
-        if self._classes is not None:
-            column = cells.labels(as_column(self._name, sheet.columns[self._name]))
-            truth = self._classes.codes(column)
-            is_gap = np.array(list(map(spelling.is_gap, column.values)), bool)[column.codes]
-            said = self._classes.codes(_labels(predictions))
-            is_known = ~is_gap | (truth < len(self._classes.labels))
-            self._sums[:2] += is_known.sum(), (truth == said).sum()
-            return
-        truth = cells.numbers(sheet, self._name)
-        truth, predictions = truth[truth == truth], predictions[truth == truth]
-        if len(truth) and not self._sums[0]:
-            self._origin = truth[0]  # keeps the sum of squares precise
-        errors, offsets = truth - predictions, truth - self._origin
-        self._sums += [len(truth), *map(np.sum, (abs(errors), errors**2, offsets, offsets**2))]
-
-    def result(self) -> dict[str, Any] | None:
-        count, first, squares, total, spread = self._sums.tolist()
-        if not count:
-            return None
-        opening = f"\nOn the {count:,.0f} new rows that have a target:"
-        if self._classes is not None:
-            console.say(f"{opening} accuracy {first / count:.1%}")
-            return {"rows": int(count), "accuracy": first / count}
-        spread -= total**2 / count
-        r2 = 1 - squares / spread if spread > 0 else None
-        fit = "" if r2 is None else f" R² {r2:.3f},"
-        console.say(f"{opening}{fit} mean absolute error {figure(first / count)}")
-        return {"rows": int(count), "r2": r2, "mean_absolute_error": first / count}
+def _scores(model: Auto, fitted: FitResult | None) -> Accuracy | Errors:
+    name = model.summary().target
+    if isinstance(model, AutoKNNClassifier):
+        missing = fitted.target_reader.missing if fitted else []
+        return Accuracy(ColumnReader(name, "category", missing=missing), model.classes_)
+    return Errors(fitted.target_reader if fitted else ColumnReader(name, "number"))
 
 
-def _explained(model: Model, table: Table, lesson: Lesson | None) -> Iterator[str]:
+def _explained(model: Auto, table: Table, fitted: FitResult | None) -> Iterator[str]:
     """For each row, its nearest neighbours with their ids and the cells that count most."""
     weights, k = model.column_weights_, model.n_neighbors_
     names = [name for name, reason in model.left_out_.items() if reason == "an id"][:1]
@@ -154,8 +113,8 @@ def _explained(model: Model, table: Table, lesson: Lesson | None) -> Iterator[st
         lines = []
         for at in range(first, first + shown):
             place = f"training row {rows[at] + 1}"
-            if lesson:
-                place = f"{lesson.labelled.source.unit} {lesson.labelled.lines[rows[at]]}"
+            if fitted and fitted.table.origin:
+                place = fitted.table.origin.line(rows[at])
             own = ", ".join(
                 f"{name}={_text(values[at])}" for name, values in zip(names, cells, strict=True)
             )
@@ -168,5 +127,5 @@ def _explained(model: Model, table: Table, lesson: Lesson | None) -> Iterator[st
         yield " | ".join(lines)
 
 
-def _text(cell: Any) -> str:
+def _text(cell: object) -> str:
     return "?" if cell != cell else spelling.label(cell).removesuffix(" 00:00:00")[:60] or "?"

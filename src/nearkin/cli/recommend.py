@@ -1,42 +1,43 @@
 """`nearkin recommend`."""
 
-import re
 from argparse import Namespace
-from typing import Any
+from collections.abc import Hashable
+from dataclasses import replace
 
 import numpy as np
 
 from nearkin.cli import console
-from nearkin.cli.cells import Cells
-from nearkin.cli.layout import folded
+from nearkin.cli.columns import read_options
 from nearkin.cli.output import Columns, check_destination, open_results
-from nearkin.cli.sheets import Sheet, Source, open_table
 from nearkin.recommend import Recommendation, Recommender
-from nearkin.tables import spelling
-from nearkin.tables.frames import Column, Table, as_column, no_such
+from nearkin.tables import quantities, spelling
+from nearkin.tables.files import Source, open_table
+from nearkin.tables.frames import Column, Table, no_such
+from nearkin.tables.kinds import recognise
+from nearkin.tables.reader import ColumnReader
+from nearkin.tables.roles import title_column, usual_column
+from nearkin.tables.spelling import folded
 
-# What each column is usually called, likeliest first. "Id" may follow.
-NAMES = {
-    "user": "user customer client member reader visitor household basket order session",
-    "item": "item product movie film book song track article game sku isbn title",
-    "rating": "rating stars score",
-    "title": "title name",
-}
 MOST_STARS = 21  # distinct values; a nameless third column with more may hold counts or times
 REASONS = 3
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+Titles = dict[Hashable, str]  # by item; empty where it has none
 
 
 def run(options: Namespace) -> None:
     check_destination(options.output, options.ratings, options.items)
     console.progress("Reading", None)
     given = {role: getattr(options, f"{role}_column") for role in ("user", "item", "rating")}
-    sheet = _whole(options.ratings, options, [*filter(None, given.values()), "user", "item"])
-    columns = _roles(sheet, given, Cells(sheet, options))
+    wanted = [*filter(None, given.values()), "user", "item"]
+    source, table = _whole(options.ratings, options, wanted)
+    columns = _roles(source, table, given)
     item, names = columns["item"].name, {role: column.name for role, column in columns.items()}
-    titles, items = _titles(sheet, columns["item"]), None
+    title = usual_column("title", table.without(names.values()).columns)
+    if options.title_column and not options.items:
+        title = source.find(options.title_column)
+    titles, items = _titles(table, columns["item"], title), None
     if options.items:
-        items, listed = _items(_whole(options.items, options, [item]), item, options)
+        items, listed = _items(item, options)
         titles |= {key: title or titles.get(key, "") for key, title in listed.items()}
     basket = options.liked and [_item(text, titles) for text in options.liked]
     console.progress("Finding neighbours", None)
@@ -54,24 +55,18 @@ def run(options: Namespace) -> None:
         results.write(_output(found, titles))
 
 
-def _whole(path: str, options: Namespace, wanted: list[str]) -> Sheet:
-    with open_table(path, options, wanted) as source:
-        return source.whole()
+def _whole(path: str, options: Namespace, wanted: list[str]) -> tuple[Source, Table]:
+    with open_table(path, read_options(options), wanted) as source:
+        return source, source.whole().table()
 
 
-def _usual(source: Source, role: str, taken: set[str]) -> str | None:
-    """The column with a usual name for this role."""
-    spelled = {folded(name).replace(" ", ""): name for name in source.names if name not in taken}
-    usual = (word + ending for word in NAMES[role].split() for ending in ("id", ""))
-    return next((spelled[name] for name in usual if name in spelled), None)
-
-
-def _roles(sheet: Sheet, given: dict[str, str | None], cells: Cells) -> dict[str, Column]:
+def _roles(source: Source, table: Table, given: dict[str, str | None]) -> dict[str, Column]:
     """The user's, the item's and any rating's column: as given, by name, or else by position."""
-    source = sheet.source
     names = {role: source.find(name) for role, name in given.items() if name}
     for role in given:
-        if role not in names and (usual := _usual(source, role, set(names.values()))):
+        if role not in names and (
+            usual := usual_column(role, table.without(names.values()).columns)
+        ):
             names[role] = usual
     spare = [name for name in source.names if name not in names.values()]
     for role in (role for role in ("user", "item") if role not in names):
@@ -83,44 +78,45 @@ def _roles(sheet: Sheet, given: dict[str, str | None], cells: Cells) -> dict[str
     if len(set(names.values())) < len(names):
         raise ValueError("The user, the item and the rating need a column each.")
     if "rating" not in names and spare:
-        third = as_column(spare[0], sheet.columns[spare[0]])
-        is_scale = cells.kind(third) == "number" and len(third.coded()[0]) <= MOST_STARS
+        third = table[spare[0]]
+        is_scale = (
+            recognise(table, third.name).kind == "number" and len(third.coded()[0]) <= MOST_STARS
+        )
         if is_scale and not source.has_header:
             names["rating"] = third.name
         elif is_scale:
             console.note(f"{third.name} is not used. If it holds ratings, give --rating-column.")
-    columns = {role: _ids(sheet, names[role]) for role in ("user", "item")}
+    columns = {role: _ids(table, names[role]) for role in ("user", "item")}
     if name := names.get("rating"):
-        ratings = cells.quantities(sheet, name, "number")[0]
+        ratings = quantities.read_with_strays(ColumnReader(name, "number"), table)[0]
         for row in np.flatnonzero(np.isnan(ratings))[:1]:
             raise ValueError(
-                f"{sheet.place(row)}: {name} is {sheet.columns[name][int(row)]!r:.60}, which is "
+                f"{table.cell(row, name)} is {table[name].cells().tolist()[row]!r:.60}, which is "
                 "not a number. Correct it, or drop the row."
             )
         columns["rating"] = Column(name, ratings)
     return columns
 
 
-def _id(cell: Any) -> str | int:
+def _id(cell: object) -> str | int:
     """The same whichever format the cell came from. 7 is a number, but 007 is not."""
     label = spelling.label(cell)
-    return int(label) if _INTEGER.fullmatch(label) else label
+    return int(label) if spelling.INTEGER.fullmatch(label) else label
 
 
-def _ids(sheet: Sheet, name: str) -> Column:
-    column = Column(name, *as_column(name, sheet.columns[name]).coded())
+def _ids(table: Table, name: str) -> Column:
+    column = Column(name, *table[name].coded())
     column = column.mapped(list(map(_id, column.values)))
     for row in np.flatnonzero((column.values == "")[column.codes])[:1]:
-        raise ValueError(f"{sheet.place(row)}: {name} is empty. Give it an id, or drop the row.")
+        raise ValueError(f"{table.cell(row, name)} is empty. Give it an id, or drop the row.")
     return column
 
 
-def _titles(sheet: Sheet, ids: Column) -> dict[Any, str]:
-    """Every item's title, which is empty if the table has none."""
-    (items, codes), name = ids.coded(), _usual(sheet.source, "title", {ids.name})
+def _titles(table: Table, ids: Column, name: str | None) -> Titles:
+    items, codes = ids.coded()
     titles = np.full(len(items), "", object)
     if name:
-        cells, places = as_column(name, sheet.columns[name]).coded()
+        cells, places = table[name].coded()
         chosen = np.empty(len(items), np.intp)
         chosen[codes] = places
         titles[:] = [spelling.label(cell) for cell in cells[chosen]]
@@ -129,20 +125,23 @@ def _titles(sheet: Sheet, ids: Column) -> dict[Any, str]:
     return dict(zip(items, titles, strict=True))
 
 
-def _items(sheet: Sheet, item: str, options: Namespace) -> tuple[Table, dict[Any, str]]:
+def _items(item: str, options: Namespace) -> tuple[Table, Titles]:
     """The table of items, with its ids in a column called `item`; and their titles."""
-    source, cells = sheet.source, Cells(sheet, options)
+    given = [name for name in (options.items_id_column, options.title_column) if name]
+    source, table = _whole(options.items, options, [*given, *[item] * (item[:7] != "column_")])
     own = source.match(item) if source.has_header else None
-    name = own or source.match("id") or _usual(source, "item", set()) or source.names[0]
-    ids, title = _ids(sheet, name), _usual(source, "title", {name})
-    others = (other for other in source.names if other not in (name, title))
-    attributes = (cells.inferred(sheet, other, None) for other in others)
+    name = own or source.match("id") or usual_column("item", source.names) or source.names[0]
+    name = source.find(options.items_id_column) if options.items_id_column else name
+    title = title_column(table.without([name]))
+    title = source.find(options.title_column) if options.title_column else title
+    ids, others = _ids(table, name), table.without([name, title or name]).columns.values()
     # Without headers, the name that the ids had among the ratings may be an attribute's here.
-    renamed = (Column(c.name + "_" * (c.name == item), c.values, c.codes) for c in attributes)
-    return Table.of([Column(item, ids.values, ids.codes), *renamed]), _titles(sheet, ids)
+    renamed = [replace(each, name=each.name + "_" * (each.name == item)) for each in others]
+    columns = {each.name: each for each in [replace(ids, name=item), *renamed]}
+    return replace(table, columns=columns), _titles(table, ids, title)
 
 
-def _item(text: str, titles: dict[Any, str]) -> Any:
+def _item(text: str, titles: Titles) -> Hashable:
     """The item with this id or title: spelled exactly so, if there is one."""
     for spell in str.strip, folded:
         for labels in map(str, titles), titles.values():
@@ -156,7 +155,7 @@ def _item(text: str, titles: dict[Any, str]) -> Any:
     raise ValueError(no_such("item", text, [*filter(None, titles.values()), *map(str, titles)]))
 
 
-def _user(text: str, users: Column) -> Any:
+def _user(text: str, users: Column) -> Hashable:
     if _id(text) not in set(users.values):
         console.note(no_such("user", text, map(str, users.values)))
     return _id(text)
@@ -171,7 +170,7 @@ def _report(model: Recommender, names: dict[str, str], has_items: bool) -> None:
         console.say(f"Attributes: {', '.join(used) or 'none that can compare items'}")
 
 
-def _output(found: list[Recommendation], titles: dict[Any, str]) -> Columns:
+def _output(found: list[Recommendation], titles: Titles) -> Columns:
     def reasons(each: Recommendation) -> str:
         named = (str(titles[item] or item) for item, _ in each.because[:REASONS])
         return "popular" if each.is_popular else " | ".join(named)

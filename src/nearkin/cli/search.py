@@ -4,37 +4,54 @@ import os
 import time
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearkin import storage
+from nearkin.base.arrays import Array
+from nearkin.base.checks import check_k
 from nearkin.base.results import BATCH_CELLS
 from nearkin.cli import console
-from nearkin.cli.cells import Cells
+from nearkin.cli.columns import read_options
 from nearkin.cli.output import check_destination, open_results
-from nearkin.cli.sheets import Array, Sheet, Source, open_table
 from nearkin.index import Index
-from nearkin.tables.frames import as_column, no_such
-from nearkin.tables.kinds import ID_NAME
+from nearkin.metrics.facts import facts
+from nearkin.tables.files import ArraySource, Source, open_table
+from nearkin.tables.frames import no_such
+from nearkin.tables.matrix import as_matrix, number_columns
+from nearkin.tables.reader import ColumnReader
+from nearkin.tables.spelling import folded
 
 USUAL_K = 10
 FIRST_BATCH, BATCH_SECONDS = 1024, 1.0  # batches grow until the bar moves about so often
 STREAMED_BATCH = 8192  # every batch reads and indexes such rows again
 
 
+@dataclass(frozen=True)
+class Rows:
+    """What is searched."""
+
+    index: Index
+    readers: list[ColumnReader] | None  # of its columns, if they come from a table
+    names: list[str]  # of all the columns in that table
+    has_header: bool
+    ids: Array | None  # what to call its rows
+
+
 def run(options: Namespace) -> None:
     check_destination(options.output, options.rows, options.queries)
     console.progress("Indexing", None)
-    index, names, ids = _index(options)
+    rows = _rows(options)
+    index, ids = rows.index, rows.ids
     k, done = options.k or min(USUAL_K, len(index)), 0
+    check_k(k, len(index))
     size = STREAMED_BATCH if index.engine == "streamed" else FIRST_BATCH
     with (
-        open_table(options.queries, options, names or []) as source,
+        open_table(options.queries, read_options(options), rows.names * rows.has_header) as source,
         open_results(options.output) as results,
     ):
-        for queries, before, after in _queries(source, names, options):
+        for queries, before, after in _queries(source, rows, options):
             start = 0
             while start < len(queries) or not results.is_started:
                 console.progress(
@@ -59,8 +76,7 @@ def run(options: Namespace) -> None:
                 start, done = start + len(batch), done + len(batch)
 
 
-def _index(options: Namespace) -> tuple[Index, list[str] | None, NDArray[Any] | None]:
-    """The index, the names of its columns, and what to call its rows."""
+def _rows(options: Namespace) -> Rows:
     if os.path.isfile(options.rows) and storage.is_saved(options.rows):
         index = storage.load(options.rows)
         if not isinstance(index, Index):
@@ -69,67 +85,73 @@ def _index(options: Namespace) -> tuple[Index, list[str] | None, NDArray[Any] | 
             raise ValueError(
                 "A saved Index has its own metric and ids. Leave --metric and --id out."
             )
-        return index, None, None
-    metric = options.metric or "euclidean"
-    with open_table(options.rows, options, [options.id] if options.id else []) as source:
-        if _is_plain(source, options):
-            assert isinstance(source, Array)
-            return Index(source.array, metric), None, None
-        sheet, id_name = source.whole(), options.id and source.find(options.id)
-    cells, unwanted = Cells(sheet, options), {id_name, *source.find_all(options.ignore)}
-    columns = {name: as_column(name, sheet.columns[name]) for name in source.names}
-    names = [name for name in columns if name not in unwanted]
-    others = [
-        name for name in names if cells.kind(columns[name]) != "number" or ID_NAME.search(name)
-    ]
-    if len(others) == len(names):
+        names = list(map(str, index.column_names or ()))
+        readers = [ColumnReader(name, "number") for name in names]
+        return Rows(index, readers or None, names, bool(names), None)
+    metric, wanted = options.metric or "euclidean", [options.id] if options.id else []
+    with open_table(options.rows, read_options(options), wanted) as source:
+        ignored = [name for name in _ignored(options, source) if _has(source, name)]
+        if isinstance(source, ArraySource) and not (source.fields or options.id or ignored):
+            return Rows(Index(source.array, metric), None, [], False, None)
+        table, id_name = source.whole().table(), options.id and source.find(options.id)
+    offered = table.without({id_name, *source.find_all(ignored)})
+    names = number_columns(offered)
+    if not names:
         raise ValueError(f"{source.label} has no column of numbers. Try `nearkin similar`.")
-    if others:
+    if others := [name for name in offered.columns if name not in names]:
         console.note(f"Left out, as ids or not numbers: {', '.join(others)}.")
-    names = [name for name in names if name not in others]
-    index = Index(_numbers(sheet, names, cells, options), metric)
-    return index, names, columns[id_name].cells() if id_name else None
+    readers = [ColumnReader(name, "number") for name in names]
+    matrix, readers = as_matrix(readers, table, facts(metric).allows_nan)
+    ids = table[id_name].cells() if id_name else None
+    return Rows(Index(matrix, metric), readers, source.names, source.has_header, ids)
 
 
-def _is_plain(source: Source, options: Namespace) -> bool:
-    return isinstance(source, Array) and not (source.fields or options.id or options.ignore)
+def _ignored(options: Namespace, source: Source) -> list[str]:
+    given = ([text] if source.match(text) else text.split(",") for text in options.ignore)
+    return [name.strip() for names in given for name in names]
+
+
+def _has(source: Source, name: str) -> bool:
+    return bool(source.match(name)) or (name.isdecimal() and 0 < int(name) <= len(source.names))
+
+
+def _query_columns(source: Source, rows: Rows, options: Namespace) -> dict[str, str]:
+    """For each of the index's columns, its name among the queries. Names count if both have any."""
+    known = {folded(name) for name in rows.names}
+    ignored = [
+        source.find(name)
+        for name in _ignored(options, source)
+        if _has(source, name)
+        or not (name.isdecimal() or {folded(name), *map(folded, options.ignore)} & known)
+    ]
+    own = [name for name in source.names if name not in ignored]
+    if rows.readers is None:
+        return {name: name for name in own}
+    names = [reader.name for reader in rows.readers]
+    if not (source.has_header and rows.has_header):
+        for theirs, ours in (source.names, names), (source.names, rows.names), (own, names):
+            if len(theirs) == len(ours):
+                return {name: theirs[ours.index(name)] for name in names}
+        raise ValueError(
+            f"{source.label} has {len(source.names)} columns, but the rows have {len(names)}."
+        )
+    found = {name: source.match(name) for name in names}
+    for name in (name for name in names if found[name] is None):
+        raise ValueError(f"{source.label}: {no_such('column', name, source.names)}")
+    return {name: str(own) for name, own in found.items()}
 
 
 def _queries(
-    source: Source, names: list[str] | None, options: Namespace
-) -> Iterator[tuple[NDArray[Any], float, float]]:
+    source: Source, rows: Rows, options: Namespace
+) -> Iterator[tuple[Array, float, float]]:
     """Arrays of queries, each with the shares of the file that come before it and with it."""
-    if (
-        isinstance(source, Array)
-        and not source.fields
-        and len(source.names) == len(names or source.names)
-    ):
+    names = _query_columns(source, rows, options)
+    if isinstance(source, ArraySource) and not source.fields and len(names) == len(source.names):
         yield source.array, 0, 1
         return
-    if names is None or (not source.has_header and len(source.names) == len(names)):
-        own = source.names
-    else:
-        own = [source.match(name) or "" for name in names]
-        if "" in own:
-            raise ValueError(
-                f"{source.label}: {no_such('column', names[own.index('')], source.names)}"
-            )
-    cells, before = None, 0.0
+    readers = rows.readers or [ColumnReader(name, "number") for name in names]
+    before, allows_nan = 0.0, facts(rows.index.metric).allows_nan
     for sheet in source.sheets():
-        cells, after = cells or Cells(sheet, options), source.done or 1.0
-        yield _numbers(sheet, own, cells, options), before, after
+        after = source.done or 1.0
+        yield as_matrix(readers, sheet.table(names), allows_nan)[0], before, after
         before = after
-
-
-def _numbers(sheet: Sheet, names: list[str], cells: Cells, options: Namespace) -> NDArray[Any]:
-    columns = []
-    for name in names:
-        values, strays = cells.quantities(sheet, name, "number")
-        faults = strays if options.metric == "nan_euclidean" else np.flatnonzero(np.isnan(values))
-        for row in faults[:1].tolist():
-            raise ValueError(
-                f"{sheet.place(row)}: {name} is {sheet.columns[name][row]!r:.60}, which is not a "
-                "number. Correct it; for empty cells, give --metric nan_euclidean."
-            )
-        columns.append(values)
-    return np.column_stack(columns)

@@ -1,6 +1,5 @@
 """A table and its targets, read as a model reads them."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from sklearn.utils.validation import column_or_1d
 from nearkin.models.inputs import check_targets
 from nearkin.models.pipelines import steps
 from nearkin.tables.frames import Column, Table, plain_objects
-from nearkin.tables.kinds import choose_readers
+from nearkin.tables.inference import infer, read_as, read_new
 
 
 def read_rows(table: Table, model: BaseEstimator | None) -> tuple[Table, dict[str, str]]:
@@ -21,23 +20,22 @@ def read_rows(table: Table, model: BaseEstimator | None) -> tuple[Table, dict[st
     Otherwise they are inferred.
     """
     first = steps(model)[0]
-    known = getattr(first, "kinds_", {})
-    if known.keys() & table.columns.keys():  # it picks its columns by name, and passes over others
-        known = dict.fromkeys(table.columns, "ignore") | known
-    is_bare = hasattr(first, "effective_metric_")
-    readers = [
-        replace(reader, kind="number" if is_bare else known.get(reader.name, reader.kind))
-        for reader in choose_readers(table, None)
-    ]
-    used = [reader for reader in readers if reader.kind != "ignore"]
-    read = Table.of(reader.read(table[reader.name]) for reader in used)
-    return read, {reader.name: reader.kind for reader in used}
+    readers = [each for each in getattr(first, "readers_", []) if each.name in table.columns]
+    if readers:  # it picks its columns by name, and passes over others
+        read = read_new(readers, True, table, type(first).__name__)
+    else:
+        is_bare = hasattr(first, "effective_metric_")
+        known = dict(zip(table.columns, getattr(first, "kinds_", {}).values(), strict=False))
+        typed = infer(table, dict.fromkeys(table.columns, "number") if is_bare else known)
+        readers, read = typed.readers, typed.values
+    return read, {reader.name: reader.kind for reader in readers if reader.is_used}
 
 
 def numbers(column: Column) -> NDArray[np.float64]:
     """A column read as numbers, with NaN for gaps."""
-    (reader,) = choose_readers(Table.of([column]), None)
-    return replace(reader, kind="number").read(column).values
+    typed = infer(Table.of([column]))
+    is_read = typed.readers[0].kind == "number"
+    return (typed.values[column.name] if is_read else read_as(column, "number")).values
 
 
 def coded_targets(y: ArrayLike, rows: int) -> tuple[list[Any], NDArray[np.intp]]:

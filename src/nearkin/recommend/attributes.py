@@ -12,7 +12,8 @@ from nearkin import tables as features
 from nearkin.engines.sparse.products import Sparse
 from nearkin.index import Index
 from nearkin.tables.frames import Table
-from nearkin.tables.kinds import choose_readers
+from nearkin.tables.inference import by_name, infer
+from nearkin.tables.roles import title_column
 
 STEEPNESS = 4  # two items at the usual distance have a similarity of 2 ** -STEEPNESS
 
@@ -32,7 +33,12 @@ class Attributes:
         weights: Mapping[Any, float] | None,
     ) -> Self | None:
         """From one or more rows for each item. None, if no column can tell items apart."""
-        if all(reader.kind == "ignore" for reader in choose_readers(rows, kinds)):
+        given, title = by_name(kinds, rows), title_column(rows)
+        # A title names an item. It describes one only if the user says so, or nothing else does.
+        if title and len(rows.columns) > 1 and title not in by_name(weights, rows):
+            given.setdefault(title, "ignore")
+        rows = infer(rows, given)
+        if not rows.values.columns:
             return None
         encoder = features.TableEncoder(kinds, weights).fit(rows)  # only this loads scikit-learn
         order = np.argsort(items, kind="stable")

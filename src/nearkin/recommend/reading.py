@@ -12,7 +12,8 @@ from nearkin.base.checks import is_sparse
 from nearkin.engines.sparse.products import Sparse
 from nearkin.recommend.ids import Ids
 from nearkin.tables.frames import Column, Table, as_column, as_table, no_such
-from nearkin.tables.kinds import ColumnReader
+from nearkin.tables.inference import read_as
+from nearkin.tables.roles import NAMES, usual_column
 
 Numbers = NDArray[np.int32]
 
@@ -69,7 +70,7 @@ def _interactions(
         columns = _columns(given, names)
     if not len(columns[0]):
         raise ValueError("interactions has no rows.")
-    ratings = None if rating is None else ColumnReader(rating, "number").read(columns[2]).values
+    ratings = None if rating is None else read_as(columns[2], "number").values
     if ratings is not None and np.isnan(ratings).any():
         raise ValueError(
             f"interactions: row {np.isnan(ratings).argmax()}, column {rating!r} is empty. Give it "
@@ -86,6 +87,7 @@ def _columns(given: Any, names: list[str]) -> list[Column]:
     frame = nw.from_native(given, pass_through=True)
     if isinstance(frame, nw.DataFrame | nw.LazyFrame):
         held = frame.collect_schema().names()
+        names = _found(names, held)
         if set(names) <= set(held):
             frame = frame.lazy().select(nw.nth([held.index(name) for name in names])).collect()
             return list(map(_column, frame.iter_columns()))
@@ -93,7 +95,15 @@ def _columns(given: Any, names: list[str]) -> list[Column]:
     if not table.is_named and len(table.columns) >= len(names):
         pairs = zip(names, table.columns.values(), strict=False)
         return [Column(name, column.values, column.codes) for name, column in pairs]
-    return [_named(table, name, "interactions") for name in names]
+    return [_named(table, name, "interactions") for name in _found(names, list(table.columns))]
+
+
+def _found(names: list[str], held: list[str]) -> list[str]:
+    """The names, with a usual one such as `userId` in place of a `user` that the table lacks."""
+    spare = [name for name in held if name not in names]
+    return [
+        (name in NAMES and name not in held and usual_column(name, spare)) or name for name in names
+    ]
 
 
 def _column(series: Any) -> Column:
@@ -120,7 +130,9 @@ def _named(table: Table, name: str, what: str) -> Column:
 
 def _items(given: Any, item: str) -> tuple[Ids, Numbers, Table]:
     table = as_table(given)
-    column = _named(table, item, "items")
+    (name,) = _found([item], list(table.columns))
+    is_plain_id = name not in table.columns and "id" in table.columns
+    column = _named(table, "id" if is_plain_id else name, "items")
     if not len(table):
         raise ValueError("items has no rows.")
     ids, numbers = Ids.of(column, "items")
@@ -135,7 +147,7 @@ def _items(given: Any, item: str) -> tuple[Ids, Numbers, Table]:
                 "described by the mean of its rows. To keep them apart, give each its own id.",
                 stacklevel=4,
             )
-    return ids, numbers, Table.of(c for c in table.columns.values() if c.name != column.name)
+    return ids, numbers, table.without([column.name])
 
 
 def _matrix(

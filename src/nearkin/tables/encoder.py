@@ -5,22 +5,18 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.storage import Saveable
-from nearkin.tables.column_encoders import (
-    ColumnEncoder,
-    fit_category,
-    fit_date,
-    fit_number,
-    fit_words,
-)
+from nearkin.tables.column_encoders import ColumnEncoder
 from nearkin.tables.coordinates import coordinates
-from nearkin.tables.frames import Table, as_table
-from nearkin.tables.kinds import ColumnReader, by_name, choose_readers, read_columns
+from nearkin.tables.frames import ColumnLike, Table, TableLike, as_table
+from nearkin.tables.inference import GivenKinds, TypedTable, by_name, fit_encoders, infer, read_new
+from nearkin.tables.reader import ColumnReader
 
 MOST_COLUMNS = 20_000
 
@@ -28,10 +24,11 @@ MOST_COLUMNS = 20_000
 class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
     """What estimators of raw tables share: deciding how columns are read, and reading them."""
 
-    column_kinds: Mapping[Any, str] | None
+    column_kinds: GivenKinds | None
     column_weights: Mapping[Any, float] | None
 
-    def _choose_readers(self, table: Table) -> None:
+    def _choose_readers(self, table: Table) -> TypedTable:
+        """Decide how each column is read. The table's `values` are what `_read` would give."""
         shape = len(table), len(table.columns)
         if 0 in shape:
             what = "sample" if shape[1] else "feature"
@@ -46,7 +43,8 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
             if not (isinstance(weight, int | float | np.number) and 0 <= weight <= 1e6):
                 raise ValueError(f"The weight of {name!r} must be from 0 to 1e6, not {weight!r}.")
         unwanted = {name: "ignore" for name, weight in weights.items() if not weight}
-        readers = choose_readers(table, by_name(self.column_kinds, table) | unwanted)
+        typed = infer(table, by_name(self.column_kinds, table) | unwanted)
+        readers = typed.readers
         if all(reader.kind == "ignore" for reader in readers):
             reasons = "; ".join(f"{reader.name!r}: {reader.note}" for reader in readers[:10])
             raise ValueError(
@@ -54,14 +52,20 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
                 "one that varies, or give a column's kind to use it anyway."
             )
         self._set_readers(readers, table.is_named, weights)
+        return typed
 
     def _set_readers(
-        self, readers: list[ColumnReader], is_named: bool, weights: dict[str, Any]
+        self, readers: list[ColumnReader], is_named: bool, weights: dict[str, float]
     ) -> None:
         self._readers, self._given_weights, self.n_features_in_ = readers, weights, len(readers)
         self.__dict__.pop("feature_names_in_", None)
         if is_named:
             self.feature_names_in_ = np.array([reader.name for reader in readers], object)
+
+    @property
+    def readers_(self) -> list[ColumnReader]:
+        """How each column is read."""
+        return self._readers
 
     @property
     def kinds_(self) -> dict[str, str]:
@@ -73,21 +77,22 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
         """The columns that are not used, each with the reason."""
         return {reader.name: reader.note for reader in self._readers if reader.kind == "ignore"}
 
-    def _read(self, X: Any) -> Table:
-        return read_columns(
-            self._readers, hasattr(self, "feature_names_in_"), as_table(X), type(self).__name__
-        )
+    def _read(self, X: TableLike) -> Table:
+        is_named = hasattr(self, "feature_names_in_")
+        if nw.dependencies.is_into_series(X) and not self._is_one_column(X):  # one row of a frame
+            row = nw.maybe_get_index(nw.from_native(X, series_only=True))
+            cells = list(X)
+            X = [cells] if row is None or not is_named else [dict(zip(row, cells, strict=True))]
+        return read_new(self._readers, is_named, X, type(self).__name__)
+
+    def _is_one_column(self, series: ColumnLike) -> bool:
+        """Whether a series is the only column in use. Otherwise it has to be a row."""
+        used = [name for reader in self._readers if reader.is_used for name in reader.sources]
+        index = nw.maybe_get_index(nw.from_native(series, series_only=True))
+        return len(used) == 1 and (index is None or used[0] not in index)
 
     def _fit_aspects(self, read: Table) -> list[ColumnEncoder]:
-        kinds, fits = (
-            self.kinds_,
-            {"number": fit_number, "date": fit_date, "category": fit_category},
-        )
-        return [
-            aspect
-            for name, column in read.columns.items()
-            for aspect in fits.get(kinds[name], fit_words)(column, len(read.columns))
-        ]
+        return fit_encoders(self._readers, read)
 
     def to_state(self) -> dict[str, Any]:
         check_is_fitted(self)
@@ -122,43 +127,50 @@ class TableEncoder(TransformerMixin, TableEstimator):  # type: ignore[misc]
         "number", "category", "date", "list", "text" or "ignore", by column name.
     column_weights : dict, optional
         Multiplies a column's differences. The default is 1.
+
+    Examples
+    --------
+    >>> TableEncoder().fit_transform({"size": [1, 3], "colour": ["red", "blue"]}).round(2).tolist()
+    [[-1.0, 0.71], [1.0, -0.71]]
     """
 
     def __init__(
         self,
-        column_kinds: Mapping[Any, str] | None = None,
+        column_kinds: GivenKinds | None = None,
         column_weights: Mapping[Any, float] | None = None,
     ) -> None:
         self.column_kinds, self.column_weights = column_kinds, column_weights
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: TableLike, y: object = None) -> Self:
         """Learn each column's kind, scale and vocabulary."""
-        self.__dict__.pop("_aspects", None)
-        table = as_table(X)
-        self._choose_readers(table)
-        self._aspects = self._fit_aspects(self._read(table))
+        self._fit(X)
         return self
 
-    def transform(self, X: Any) -> NDArray[np.float64]:
+    def _fit(self, X: TableLike) -> TypedTable:
+        self.__dict__.pop("_encoders", None)
+        typed = self._choose_readers(as_table(X))
+        self._encoders = self._fit_aspects(typed.values)
+        return typed
+
+    def transform(self, X: TableLike) -> NDArray[np.float64]:
         """The coordinates of each row."""
         check_is_fitted(self)
         return self._coordinates(X)
 
-    def _coordinates(self, X: Any) -> NDArray[np.float64]:
-        weights = [self._given_weights.get(each.column, 1) for each in self._aspects]
-        return coordinates(self._aspects, weights, self._read(X), np.float64)
+    def _coordinates(self, X: TableLike) -> NDArray[np.float64]:
+        weights = [self._given_weights.get(each.column, 1) for each in self._encoders]
+        return coordinates(self._encoders, weights, self._read(X), np.float64)
 
-    def fit_transform(self, X: Any, y: Any = None) -> NDArray[np.float64]:
+    def fit_transform(self, X: TableLike, y: object = None) -> NDArray[np.float64]:
         """`fit`, then `transform`."""
-        table = as_table(X)
-        return self.fit(table)._coordinates(table)
+        return self._coordinates(self._fit(X))
 
     @property
     def columns_(self) -> list[str]:
         """The column that each coordinate comes from."""
-        return [aspect.column for aspect in self._aspects for _ in range(aspect.width)]
+        return [encoder.column for encoder in self._encoders for _ in range(encoder.width)]
 
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+    def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
         """A name for each coordinate: its column's, numbered where that has several."""
         check_is_fitted(self)
         names = [
@@ -169,17 +181,17 @@ class TableEncoder(TransformerMixin, TableEstimator):  # type: ignore[misc]
         return np.array(names, object)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_aspects")
+        return hasattr(self, "_encoders")
 
     def to_state(self) -> dict[str, Any]:
         return super().to_state() | {
-            "aspects": [aspect.state() for aspect in self._aspects],
+            "aspects": [encoder.state() for encoder in self._encoders],
             "output": getattr(self, "_sklearn_output_config", {}).get("transform"),
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         self = super().from_state(state)
-        self._aspects = list(map(ColumnEncoder.from_state, state["aspects"]))
+        self._encoders = list(map(ColumnEncoder.from_state, state["aspects"]))
         self.set_output(transform=state["output"])
         return self

@@ -5,16 +5,23 @@ import datetime
 import difflib
 import importlib.util
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from nearkin.base.arrays import Array
 from nearkin.base.checks import is_missing, is_sparse
+from nearkin.tables.origin import Conventions, Origin
+
+# What users pass. The libraries of frames are optional, so their types cannot be named.
+TableLike: TypeAlias = Any  # a pandas, Polars or Arrow frame, a dict of columns, or an array
+ColumnLike: TypeAlias = Any  # a series, an array or a list
+Rows: TypeAlias = slice | list[int] | Array  # row numbers, or a flag for each row
 
 _PLAIN = str, int, float, np.generic, Decimal, datetime.date, datetime.time, datetime.timedelta
 
@@ -24,18 +31,19 @@ class Column:
     """Numbers or datetimes in `values`; or other objects, each once, with `codes` into them."""
 
     name: str
-    values: NDArray[Any]
+    values: Array
     codes: NDArray[np.intp] | None = None
+    is_categorical: bool = False  # its type says that labels which differ at all are different
 
     @classmethod
-    def of_objects(cls, name: str, cells: Sequence[Any]) -> Self:
+    def of_objects(cls, name: str, cells: Sequence[object]) -> Self:
         """A missing cell becomes None, a list a tuple, and any rarer object its text."""
         try:
             places = dict.fromkeys(cells, 0)
         except TypeError:
             cells = list(map(_hashable, cells))
             places = dict.fromkeys(cells, 0)
-        distinct: dict[Any, int] = {}
+        distinct: dict[object, int] = {}
         for cell in places:
             plain = cell if type(cell) is str else None if is_missing(cell) else _hashable(cell)
             places[cell] = distinct.setdefault(plain, len(distinct))
@@ -45,10 +53,10 @@ class Column:
     def __len__(self) -> int:
         return len(self.values if self.codes is None else self.codes)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self.cells(), dtype)
 
-    def take(self, rows: Any) -> Self:
+    def take(self, rows: Rows) -> Self:
         if self.codes is None:
             return replace(self, values=self.values[rows])
         codes = self.codes[rows]
@@ -57,17 +65,17 @@ class Column:
         used, codes = np.unique(codes, return_inverse=True)  # work per value must shrink too
         return replace(self, values=self.values[used], codes=codes)
 
-    def cells(self) -> NDArray[Any]:
+    def cells(self) -> Array:
         return self.values if self.codes is None else self.values[self.codes]
 
-    def coded(self) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    def coded(self) -> tuple[Array, NDArray[np.intp]]:
         """The distinct values as objects, and each row's place among them."""
         if self.codes is not None:
             return self.values, self.codes
         distinct, codes = np.unique(self.values, return_inverse=True)
         return np.where(distinct == distinct, plain_objects(distinct), np.array(None)), codes
 
-    def mapped(self, values: Sequence[Any]) -> Self:
+    def mapped(self, values: Sequence[object]) -> Self:
         """The column with each of `coded()`'s values replaced. Equal ones are merged."""
         merged = self.of_objects(self.name, values)
         return replace(merged, codes=merged.coded()[1][self.coded()[1]])
@@ -78,6 +86,7 @@ class Table:
     columns: dict[str, Column]
     count: int
     is_named: bool = True  # otherwise its columns are called x0, x1, … and matched by position
+    origin: Origin | None = None  # if it was read from a file
 
     @classmethod
     def of(cls, columns: Iterable[Column], is_named: bool = True) -> Self:
@@ -98,18 +107,37 @@ class Table:
             raise ValueError(no_such("column", name, self.columns))
         return self.columns[name]
 
-    def take(self, rows: Any) -> Self:
-        return self.of((column.take(rows) for column in self.columns.values()), self.is_named)
+    def take(self, rows: Rows) -> Self:
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        origin = self.origin and replace(self.origin, lines=self.origin.lines[rows])
+        count = len(next(iter(columns.values())) if columns else np.empty(self.count, bool)[rows])
+        return replace(self, columns=columns, count=count, origin=origin)
+
+    def without(self, names: Collection[str]) -> Self:
+        kept = {name: column for name, column in self.columns.items() if name not in names}
+        return replace(self, columns=kept)
+
+    @property
+    def file(self) -> Conventions | None:
+        return self.origin.file if self.origin else None
+
+    def cell(self, row: int, name: str) -> str:
+        """Where a cell is, for a message."""
+        return f"{self.origin.place(row)}: {name}" if self.origin else f"Row {row}, column {name!r}"
 
     def state(self) -> dict[str, Any]:
-        return {"columns": [vars(c) for c in self.columns.values()], "is_named": self.is_named}
+        columns = [
+            {"name": each.name, "values": each.values, "codes": each.codes}
+            for each in self.columns.values()
+        ]
+        return {"columns": columns, "is_named": self.is_named}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         return cls.of((Column(**column) for column in state["columns"]), state["is_named"])
 
 
-def no_such(what: str, name: Any, names: Iterable[Any]) -> str:
+def no_such(what: str, name: object, names: Iterable[object]) -> str:
     """A message about an unknown name, with the nearest known ones."""
     known = {str(each).casefold(): each for each in names}
     wanted = str(name).casefold()
@@ -126,14 +154,14 @@ def no_such(what: str, name: Any, names: Iterable[Any]) -> str:
     return f"There is no {what} {name!r}. {hint if known else ''}".strip()
 
 
-def plain_objects(values: NDArray[Any]) -> NDArray[Any]:
+def plain_objects(values: Array) -> Array:
     """An array as Python's own numbers, strings and datetimes."""
     if values.dtype.kind in "Mm":  # finer units would come out as integers
         values = values.astype(f"{values.dtype.kind}8[us]")
     return values.astype(object)
 
 
-def as_table(X: Any) -> Table:
+def as_table(X: TableLike) -> Table:
     """A copy of a pandas, Polars or Arrow frame, a dict of columns, dicts of cells, or an array."""
     if isinstance(X, Table):
         return X
@@ -142,6 +170,10 @@ def as_table(X: Any) -> Table:
             "A sparse matrix is not a table of raw columns. Pass it to KNeighborsClassifier, "
             "KNeighborsRegressor or Index, or call its toarray()."
         )
+    if nw.dependencies.is_into_series(X):  # one column
+        name = nw.from_native(X, series_only=True).name
+        is_named = isinstance(name, str) and bool(name)
+        return Table.of([as_column(name if is_named else "x0", X)], is_named)
     if isinstance(X, list) and X and isinstance(X[0], Mapping):
         X = {name: [row.get(name) for row in X] for name in {key: 0 for row in X for key in row}}
     if isinstance(X, Mapping):
@@ -162,7 +194,7 @@ def as_table(X: Any) -> Table:
     return replace(Table.of(columns, is_named=False), count=len(array))
 
 
-def as_column(name: str, cells: Any) -> Column:
+def as_column(name: str, cells: ColumnLike) -> Column:
     """A copy of a series, an array or a list. A single value is a column of one row."""
     if not isinstance(cells, np.ndarray):
         series = nw.from_native(cells, series_only=True, pass_through=True)
@@ -177,26 +209,35 @@ def as_column(name: str, cells: Any) -> Column:
     return Column.of_objects(name, cells.tolist())
 
 
-def _from_series(name: str, series: Any) -> Column:
+def _from_series(name: str, series: nw.Series[Any]) -> Column:
     dtype = series.dtype
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     is_dated = isinstance(dtype, nw.Datetime | nw.Date | nw.Duration)
+    if dtype.is_integer() and series.null_count():
+        # NumPy would make them floats, which cannot tell large codes apart.
+        known = series.drop_nulls()
+        if len(known) and max(-int(known.min()), int(known.max())) > 2**53:
+            return Column.of_objects(name, series.to_list())
     if dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean or is_dated:
         return as_column(name, series.to_numpy())
+    is_categorical = dtype in (nw.Categorical, nw.Enum)
     if series.implementation.is_pandas() and dtype in (nw.String, nw.Categorical, nw.Enum):
         with contextlib.suppress(TypeError):  # lists further down a column of objects
             codes, distinct = series.to_native().factorize(use_na_sentinel=False)
-            return Column.of_objects(name, distinct.tolist()).take(codes)
-    return Column.of_objects(name, series.to_list())
+            column = Column.of_objects(name, distinct.tolist()).take(codes)
+            return replace(column, is_categorical=is_categorical)
+    return replace(Column.of_objects(name, series.to_list()), is_categorical=is_categorical)
 
 
-def make_frame(columns: Iterable[tuple[str, NDArray[Any]]], like: Any) -> Any:
+def make_frame(
+    columns: Iterable[tuple[str, Array]], like: TableLike, library: str | None = None
+) -> TableLike:
     """A frame from the library that `like` comes from; else from pandas if it is installed, or
     from Polars. A name that is taken gets an underscore."""
     given = nw.from_native(like, pass_through=True)
     named: dict[str, Any] = {}
-    backend: Any = "pandas" if importlib.util.find_spec("pandas") else "polars"
+    backend: Any = library or ("pandas" if importlib.util.find_spec("pandas") else "polars")
     if isinstance(given, nw.DataFrame | nw.LazyFrame):
         backend = given.implementation
     names, arrays = zip(*columns, strict=True)
@@ -225,7 +266,7 @@ def uniquely_named(names: Iterable[str]) -> list[str]:
     return list(taken)
 
 
-def _plain(cell: Any, as_text: bool, as_float: bool) -> Any:
+def _plain(cell: Any, as_text: bool, as_float: bool) -> object:
     if cell is None:
         return None
     if as_text or as_float:
@@ -233,7 +274,7 @@ def _plain(cell: Any, as_text: bool, as_float: bool) -> Any:
     return list(cell) if isinstance(cell, tuple) else cell
 
 
-def _hashable(cell: Any) -> Any:
+def _hashable(cell: object) -> object:
     """A cell as a value that can also be saved."""
     if isinstance(cell, list | tuple | np.ndarray | set):
         return tuple(map(_hashable, sorted(cell, key=str) if isinstance(cell, set) else cell))

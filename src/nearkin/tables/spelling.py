@@ -6,7 +6,6 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import Any
 
 import dateutil.parser
 
@@ -15,7 +14,20 @@ GAPS = frozenset(
     ["", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "–", "—", "."]
 )
 EMPTY = ("", "?")  # gaps in any column
+EXCEL_ERRORS = frozenset(
+    ["#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"]
+)
+INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # as it would be written again
+# Hours east of UTC. Names that stand for several zones, such as IST and BST, are not here. The
+# North American ones are as in RFC 5322.
+ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+ZONES |= {"UTC": 0, "GMT": 0, "UT": 0, "Z": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2}
+ZONES |= {"EEST": 3, "MSK": 3, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11}
 
+_OPEN_ENDED = re.compile(r"\s*(?:(?:[<>]=?|[≤≥])\s*(.*\d.*)|(.*\d)\s?\+)\s*")
+_ZONE_NAME = re.compile(r"\d:\d\d.*?\b(?![AP]M\b)([A-Z]{3,5})\s*$")
+# dateutil reads GMT+0100 in POSIX's way, as an hour west. Everybody else means east.
+_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[-+]\d)|\s*\(.*\)$")
 _DRESSING = re.compile(r"^[$€£¥]\s*|(?<=^[-+])[$€£¥]|\s*[$€£¥%]$")
 _SIGNS = str.maketrans({"−": "-", "’": "'"})
 _NUMBERS = {
@@ -39,16 +51,16 @@ _TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _EPOCH = datetime.datetime(1970, 1, 1)
 
 
-def is_gap(cell: Any) -> bool:
+def is_gap(cell: object) -> bool:
     return cell is None or (isinstance(cell, str) and cell.strip().casefold() in GAPS)
 
 
-def is_padded(cell: Any) -> bool:
+def is_padded(cell: object) -> bool:
     """Whether this is a code such as 00420, whose zeros a number would lose."""
     return isinstance(cell, str) and re.fullmatch(r"\s*0\d+\s*", cell) is not None
 
 
-def number(cell: Any, decimal: str) -> float | None:
+def number(cell: object, decimal: str) -> float | None:
     """A number or a duration in seconds; NaN for a gap."""
     if not isinstance(cell, str):
         if isinstance(cell, datetime.timedelta):
@@ -77,7 +89,17 @@ def number(cell: Any, decimal: str) -> float | None:
     return float(text.replace(" ", "").replace("'", "").replace(",", "")) / scale
 
 
-def decimal_marks(cells: Iterable[Any]) -> dict[str, int]:
+def open_end(cell: object, decimal: str) -> float | None:
+    """The limit in a cell such as 3+ or <0.5."""
+    found = _OPEN_ENDED.fullmatch(cell) if isinstance(cell, str) else None
+    return number(found[1] or found[2], decimal) if found else None
+
+
+def is_open_ended(cell: object) -> bool:
+    return open_end(cell, ".") is not None or open_end(cell, ",") is not None
+
+
+def decimal_marks(cells: Iterable[object]) -> dict[str, int]:
     """How many of these can be read only with a decimal point, and only with a comma."""
     counts = {".": 0, ",": 0}
     for cell in cells:
@@ -88,20 +110,32 @@ def decimal_marks(cells: Iterable[Any]) -> dict[str, int]:
     return counts
 
 
-def day_first(cells: Iterable[Any]) -> tuple[bool | None, str | None]:
+def day_first(cells: Iterable[object]) -> tuple[bool | None, str | None]:
     """Whether these dates put the day first, if they show it, and one that depends on it."""
-    orders, doubtful = set(), None
+    orders, doubtful, dates = set(), None, set()
     for cell in cells:
         if isinstance(cell, str) and (found := _NUMERIC_DAY.match(cell.strip())):
             first, second = int(found[1]), int(found[3])
+            dates.add((first, second, found[0][found.end(3) :]))
             if max(first, second) > 12 or found[2] == ".":
                 orders.add(second <= 12)
             elif first != second:
                 doubtful = doubtful or cell
+    if dates and not orders:
+        # One day of every month is a run of months. The other way, it is a few days of January.
+        firsts, seconds, years = (len(set(parts)) for parts in zip(*dates, strict=True))
+        if min(firsts, seconds) == 1 and max(firsts, seconds) >= (4 if years > 1 else 12):
+            orders.add(firsts == 1)
     return orders.pop() if len(orders) == 1 else None, doubtful
 
 
-def seconds(cell: Any, is_day_first: bool | None) -> float | None:
+def unknown_zone(cells: Iterable[object]) -> str | None:
+    """The name of a time zone in these dates that is not among `ZONES`."""
+    found = (_ZONE_NAME.search(cell) for cell in cells if isinstance(cell, str))
+    return next((each[1] for each in found if each and each[1] not in ZONES), None)
+
+
+def seconds(cell: object, is_day_first: bool | None) -> float | None:
     """A date as seconds since 1970, in UTC if it names a zone; NaN for a gap."""
     if is_gap(cell):
         return math.nan
@@ -121,7 +155,7 @@ def _moment(text: str, is_day_first: bool) -> datetime.datetime | None:
         return datetime.datetime.fromisoformat(text)
     except ValueError:
         day = _parsed(found["day"], is_day_first and not text[:4].isdigit())
-        time = _parsed(found["time"], False) if found["time"] else _EPOCH
+        time = _parsed(_BEFORE_OFFSET.sub("", found["time"]), False) if found["time"] else _EPOCH
         return day and time and datetime.datetime.combine(day, time.timetz())
 
 
@@ -134,23 +168,42 @@ class _Years(dateutil.parser.parserinfo):  # type: ignore[misc]
 _PARSER = dateutil.parser.parser(_Years())
 
 
+def _offset(name: str | None, seconds: int | None) -> int | None:
+    """A zone's seconds east of UTC. Left to itself, dateutil would ask the machine's own zone."""
+    return 3600 * ZONES[name] if seconds is None and name in ZONES else seconds
+
+
 @functools.lru_cache(2**17)  # a column has few distinct days and times of day
 def _parsed(text: str, is_day_first: bool) -> datetime.datetime | None:
     try:
-        found: datetime.datetime = _PARSER.parse(text, dayfirst=is_day_first, default=_EPOCH)
+        found: datetime.datetime = _PARSER.parse(
+            text, dayfirst=is_day_first, default=_EPOCH, tzinfos=_offset
+        )
     except (ValueError, OverflowError):
         return None
     return found
 
 
-def loose(label: str) -> Any:
+def folded(name: object) -> str:
+    """A name without its letter case, spacing and Unicode spelling."""
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", str(name)).casefold()).strip()
+
+
+def same_label(label: str, match_case: bool = False) -> str:
+    """The same for labels that differ in spacing, Unicode spelling, a last full stop or case."""
+    text = " ".join(unicodedata.normalize("NFKC", label).split())
+    text = text[:-1] if text.endswith(".") and text[-2:-1].isalnum() else text
+    return text if match_case else text.casefold()
+
+
+def loose(label: str) -> str | float:
     """The same for labels that another program would have written for the same value."""
-    text = label.casefold()
+    text = same_label(label)
     value = None if is_gap(text) else number(text.replace(",", "."), ".")
     return _TRUTHS.get(text, text) if value is None else value
 
 
-def label(cell: Any) -> str:
+def label(cell: object) -> str:
     """A category's name, the same whether it came as 1, 1.0 or " 1". A gap's is empty."""
     if isinstance(cell, str):
         return "" if cell.strip() in EMPTY else cell.strip()

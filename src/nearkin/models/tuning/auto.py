@@ -31,7 +31,7 @@ from nearkin.models.tuning.summary import Summary, summarise
 from nearkin.models.voting import Ballot
 from nearkin.tables.encoder import TableEstimator
 from nearkin.tables.frames import Table, as_table, make_frame
-from nearkin.tables.kinds import AS_ASKED
+from nearkin.tables.reader import AS_ASKED
 
 METRICS = ("euclidean", "manhattan", "chebyshev", "cosine")
 VOTES = ("uniform", "distance", "gaussian")
@@ -76,11 +76,10 @@ class _Auto(TableEstimator):
         """
         self._validate_params()
         self.__dict__.pop("_model", None)  # a refit that fails must not leave half of each model
-        table = as_table(X)
-        self._choose_readers(table)
+        table = self._choose_readers(as_table(X))
         if self.n_neighbors:
             check_k(self.n_neighbors, len(table))
-        read, name = self._read(table), getattr(y, "name", None)
+        read, name = table.values, getattr(y, "name", None)
         prints = fingerprints(read)
         target, constraints = self._target(y, prints)
         order = row_order(prints, target.values)

@@ -13,7 +13,7 @@ from nearkin.models.tuning.order import ranks
 from nearkin.models.tuning.study import SAMPLED_ROWS, HeldOut, Study
 from nearkin.models.tuning.target import score_name, standardised, tallies
 from nearkin.tables.frames import Column, plain_objects
-from nearkin.tables.kinds import ColumnReader
+from nearkin.tables.reader import ColumnReader
 
 GIVEAWAY, GIVEAWAY_ROWS = 0.97, 30  # the share of a guess's error that one column removes
 MISSED = 0.1  # a lower recall outside the majority class earns a caution

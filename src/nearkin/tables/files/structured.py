@@ -1,0 +1,181 @@
+"""JSON, JSON Lines, ARFF and libsvm: text that names its own columns. Libraries parse them."""
+
+import io
+import itertools
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from nearkin.tables.files.arrays import SlicedSource
+from nearkin.tables.files.layout import Row
+from nearkin.tables.files.records import RecordSource, as_batch, bounded
+from nearkin.tables.files.source import Batch, Request, Source, whole_or_as_is
+from nearkin.tables.files.text import TextFile
+from nearkin.tables.frames import ColumnLike
+
+MOST_FEATURES = 20_000
+_JSON = re.compile(r'\s*(\{\s*"[^"]*"\s*:|\[\s*[\[{])')
+_LIBSVM = re.compile(
+    r"\s*[-+]?[\d.]+(e[-+]?\d+)?(\s+qid:\d+)?(\s+\d+:[-+.\de]+)*\s*(#.*)?\s*", re.IGNORECASE
+)
+_TIMES = re.compile(r"\S+(\s+\d\d?:[0-5]\d)*\s*")
+# liac-arff knows no dates, and would cut the fraction off an "integer".
+_ARFF_TYPE = re.compile(
+    r"""(?i)(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)(?:(date)\b.*|integer\b)"""
+)
+
+
+def source(request: Request, text: TextFile) -> Source | None:
+    """None if the file is in none of these formats."""
+    if request.options.separator:
+        return None
+    lines = (line for line in text.lines() if line.strip() and line.lstrip()[0] not in "%#")
+    head = list(itertools.islice(lines, 5))
+    if head and head[0].lstrip().lower().startswith("@relation"):
+        return _arff(request, text)
+    if _JSON.match("".join(head)):
+        return _json(request, text, head)
+    if all(map(_LIBSVM.fullmatch, head)) and not all(map(_TIMES.fullmatch, head)):
+        return _Libsvm(request, text)
+    return None
+
+
+class _NamedSource(Source):
+    """Rows that are all records."""
+
+    def __init__(self, request: Request, names: Sequence[str], rows: Iterable[Row], unit: str):
+        if not names:
+            raise ValueError(f"{request.label} is empty.")
+        super().__init__(request, names, len(names))
+        self._rows, self.unit = iter(rows), unit
+
+    def batches(self, rows: int, size: int) -> Iterator[Batch]:
+        while batch := list(bounded(self._rows, rows, size)):
+            yield as_batch(batch)
+
+
+def _arff(request: Request, text: TextFile) -> Source:
+    import arff
+
+    def retyped(line: str) -> str:
+        found = _ARFF_TYPE.match(line)
+        return (
+            found[1] + ("string" if found[2] else "numeric")
+            if found
+            else line.replace("\t", " ")
+            if line[:1] == "@"
+            else line
+        )
+
+    try:
+        found = arff.load(map(retyped, text.lines()))
+    except (arff.ArffException, ValueError) as error:
+        raise ValueError(f"{request.label} cannot be read as ARFF: {error}") from None
+    rows = enumerate(([*map(whole_or_as_is, cells)] for cells in found["data"]), 1)
+    return _NamedSource(request, [name for name, _ in found["attributes"]], rows, "row")
+
+
+def _json(request: Request, text: TextFile, head: list[str]) -> Source:
+    def parsed(document: str, line: int = 1) -> object:
+        try:
+            return json.loads(document)
+        except (json.JSONDecodeError, RecursionError) as error:
+            line, cause = line + getattr(error, "lineno", 1) - 1, getattr(error, "msg", error)
+            raise ValueError(f"{request.label}, line {line} is not JSON: {cause}.") from None
+
+    def lines() -> Iterator[tuple[int, object]]:
+        numbered = enumerate(text.lines(), 1)
+        return ((at, parsed(line.rstrip(), at)) for at, line in numbered if line.strip())
+
+    if head[1:] and head[0].strip()[0] + head[0].strip()[-1] == "{}":
+        return _of_records(request, lines, "line")
+    whole = parsed("".join(text.lines()))
+    items = _json_rows(whole) if isinstance(whole, dict) else whole
+    assert isinstance(items, list)
+    if all(isinstance(item, list) for item in items):
+        rows = [["" if cell is None else _flat_cell(cell) for cell in item] for item in items]
+        return RecordSource(request, lambda: enumerate(rows, 1))
+    return _of_records(request, lambda: enumerate(items, 1), "record")
+
+
+def _json_rows(whole: dict[str, object]) -> list[object]:
+    """The rows in an object: under one key, by column as pandas writes them, or itself."""
+    values = list(whole.values())
+    tables = [
+        own for own in values if isinstance(own, list) and own and isinstance(own[0], dict | list)
+    ]
+    if isinstance(whole.get("columns"), list) and isinstance(rows := whole.get("data"), list):
+        return [whole["columns"], *rows]
+    if tables and not all(
+        isinstance(own, list) and len(own) == len(tables[0]) for own in values[1:] or [0]
+    ):
+        return max(tables, key=len)
+    lists = [own for own in values if isinstance(own, list)]
+    if len(lists) == len(values) and len(set(map(len, lists))) == 1:
+        return [dict(zip(whole, cells, strict=True)) for cells in zip(*lists, strict=True)]
+    columns = {name: own for name, own in whole.items() if isinstance(own, dict)}
+    if len(columns) < len(values):
+        return [whole]
+    if all(map(str.isdecimal, columns)) and not all(
+        map(str.isdecimal, next(iter(columns.values())))
+    ):
+        return values  # by row number
+    keys = dict.fromkeys(key for own in columns.values() for key in own)
+    return [{name: own.get(key) for name, own in columns.items()} for key in keys]
+
+
+def _of_records(
+    request: Request, records: Callable[[], Iterator[tuple[int, object]]], unit: str
+) -> Source:
+    def flat() -> Iterator[tuple[int, dict[str, object]]]:
+        for at, record in records():
+            if not isinstance(record, dict):
+                raise ValueError(f"{request.label}, {unit} {at} is {record!r:.60}, not an object.")
+            yield at, dict(_flattened(record))
+
+    names = list(dict.fromkeys(name for _, record in flat() for name in record))
+    rows = ((at, list(map(record.get, names))) for at, record in flat())
+    return _NamedSource(request, names, rows, unit)
+
+
+def _flattened(record: dict[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in record.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _flat_cell(cell: object) -> object:
+    return json.dumps(cell) if isinstance(cell, dict | list) else cell
+
+
+class _Libsvm(SlicedSource):
+    """Its columns are `label`, `feature_1` and so on. A wanted feature that no row has is 0."""
+
+    def __init__(self, request: Request, text: TextFile) -> None:
+        from sklearn.datasets import load_svmlight_file
+
+        data = io.BytesIO("".join(text.lines()).encode())
+        try:
+            self._rows, self._labels = load_svmlight_file(data, zero_based=True)
+        except (ValueError, OverflowError) as error:
+            raise ValueError(f"{request.label} cannot be read as libsvm: {error}") from None
+        wanted = [int(name[8:]) for name in request.wanted if re.fullmatch(r"feature_\d+", name)]
+        self.count, end = len(self._labels), max([self._rows.shape[1], *(at + 1 for at in wanted)])
+        if end > MOST_FEATURES + 1:
+            raise ValueError(
+                f"{request.label} has {end - 1:,} features; the limit is {MOST_FEATURES:,}. Give "
+                "what scikit-learn's load_svmlight_file returns to KNeighborsClassifier."
+            )
+        self._rows.resize(self.count, end)
+        self._first = 0 if 0 in wanted or 0 in self._rows.indices else 1
+        names = ["label", *(f"feature_{at}" for at in range(self._first, end))]
+        super().__init__(request, names, len(names))
+
+    def columns(self, start: int, stop: int) -> tuple[list[ColumnLike], int]:
+        rows, labels = self._rows[start:stop].toarray(), self._labels[start:stop]
+        labels = labels if (self._labels % 1).any() else labels.astype(np.int64)
+        return [labels, *rows.T[self._first :]], rows.nbytes

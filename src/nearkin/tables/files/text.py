@@ -1,0 +1,206 @@
+"""Text files: their encoding, and cells between separators."""
+
+import csv
+import io
+import itertools
+import os
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from typing import BinaryIO
+
+from nearkin.tables import spelling
+from nearkin.tables.files import layout
+from nearkin.tables.files.layout import Row
+from nearkin.tables.files.records import RecordSource
+from nearkin.tables.files.source import Request
+from nearkin.tables.spelling import folded
+
+HEAD_BYTES = 2**22  # that decide the encoding
+# More code pages would be guessed wrongly more often than they are met. An option takes any.
+ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be cp1252 cp1251 cp932 gb18030 cp949"
+SEPARATORS = "::", "\t", ";", ",", "|"  # the rarer in ordinary text, the earlier
+SPACES = " "  # as a separator, it stands for any run of spaces and tabs
+_STAND_IN = "\x1f"  # for a longer separator, since the csv module takes one character
+_TAB_OR_QUOTED = re.compile(r'("[^"]*")|\t')
+csv.field_size_limit(2**24)
+
+
+class TextFile:
+    """The lines of a file, as often as they are wanted, but by one reader at a time."""
+
+    def __init__(self, request: Request, file: BinaryIO) -> None:
+        self._request, self._file, self._bytes = request, file, os.fstat(file.fileno()).st_size
+        self._text = io.TextIOWrapper(
+            file, request.options.encoding or self._encoding(), newline=""
+        )
+
+    def _encoding(self) -> str:
+        import charset_normalizer
+
+        head, (label, options) = (
+            self._file.read(HEAD_BYTES),
+            (self._request.label, self._request.options),
+        )
+        if len(head) == HEAD_BYTES and (end := head.rfind(b"\n")) > 0:
+            head = head[: end + end % 2]  # between two characters, in UTF-16 too
+        found = charset_normalizer.from_bytes(head, cp_isolation=ENCODINGS.split()).best()
+        if found is None:
+            raise ValueError(
+                f"{label} is not CSV or any other format that nearkin reads. If it is text, give "
+                f"{options.spelled('encoding')}."
+            )
+        name = found.encoding.replace("ascii", "utf_8")  # the rest of the file may need more
+        if not name.startswith("utf"):
+            options.note(f"{label} is read as {name}; {options.spelled('encoding')} gives another.")
+        return name.replace("_", "-")
+
+    @property
+    def done(self) -> float:
+        return 1.0 if self._file.closed else self._file.tell() / max(1, self._bytes)
+
+    def lines(self) -> Iterator[str]:
+        self._text.seek(0)
+        try:
+            yield self._text.readline().removeprefix("\ufeff")
+            yield from iter(self._text.readline, "")  # from the file itself, this would close it
+        except UnicodeError as error:
+            raise ValueError(
+                f"{self._request.label} is not {self._text.encoding} ({error}). Give "
+                f"{self._request.options.spelled('encoding')}."
+            ) from None
+
+
+class TextSource(RecordSource):
+    unit = "line"
+
+    def __init__(self, request: Request, text: TextFile) -> None:
+        self._text, self.label, given = text, request.label, request.options.separator
+        head = list(itertools.islice(text.lines(), 2 * layout.LOOKED_AT))
+        given = {"tab": "\t", "\\t": "\t", "space": SPACES}.get(given or "", given)
+        self._has_hint = head[0].rstrip("\r\n")[:-1] == "sep="  # Excel's own
+        if self._has_hint:
+            given, head[0] = given or head[0][4], "\n"
+        self.separator = given or choose_separator(head, request.wanted)
+        self._skips_spaces = any(f'{self.separator} "' in line for line in head[:2])
+        super().__init__(request, self._split)
+
+    def _split(self) -> Iterator[Row]:
+        rows = split_lines(self._text.lines(), self.separator, self._skips_spaces)
+        try:
+            yield from itertools.islice(rows, self._has_hint, None)
+        except csv.Error as error:
+            raise ValueError(
+                f"{self.label}, {error}. A cell that starts with a quote must end with one, and "
+                "double those inside it."
+            ) from None
+
+    @property
+    def done(self) -> float:  # type: ignore[override]
+        return self._text.done
+
+
+def split_lines(lines: Iterable[str], separator: str, skips_spaces: bool) -> Iterator[Row]:
+    """Each row, with the line that it starts on."""
+    if separator == SPACES:
+        lines = (
+            _TAB_OR_QUOTED.sub(lambda found: found[1] or " ", line).strip() + "\n" for line in lines
+        )
+    if len(separator) == 1:
+        return _split(iter(lines), separator, skips_spaces or separator == SPACES)
+    rows = _split((line.replace(separator, _STAND_IN) for line in lines), _STAND_IN, skips_spaces)
+    return ((line, [cell.replace(_STAND_IN, separator) for cell in cells]) for line, cells in rows)
+
+
+def _split(lines: Iterator[str], separator: str, skips_spaces: bool) -> Iterator[Row]:
+    """Quotes are as in RFC 4180, except in a line that breaks its rules."""
+    line, taken, again = 1, list[str](), list[str]()
+
+    def feed() -> Iterator[str]:
+        while text := again.pop() if again else next(lines, ""):
+            taken.append(text)
+            yield text
+
+    while True:
+        try:
+            for cells in csv.reader(
+                feed(), delimiter=separator, strict=True, skipinitialspace=skips_spaces
+            ):
+                yield line, cells
+                line += len(taken)
+                taken.clear()
+            return
+        except csv.Error as error:
+            other = _other_quoting(taken[0], separator, skips_spaces)
+            if other is None or (len(taken) == 1 and "field limit" in str(error)):
+                raise csv.Error(f"line {line} cannot be read: {error}") from None
+            yield line, other
+            line += 1
+            again += reversed(taken[1:])
+            taken.clear()
+
+
+def _other_quoting(text: str, separator: str, skips_spaces: bool) -> list[str] | None:
+    """A line's cells, if its quotes have backslashes, or are plain text."""
+    try:
+        if '\\"' in text:
+            doubled = re.sub(r'\\(["\\])', lambda found: '""' if found[1] == '"' else "\\", text)
+            rows = csv.reader(
+                [doubled], delimiter=separator, strict=True, skipinitialspace=skips_spaces
+            )
+            return next(rows)
+    except csv.Error:
+        pass
+    cells = text.rstrip("\r\n").split(separator)
+    # Between commas, a lone quote may be the start of a cell that holds one.
+    if separator not in ("\t", _STAND_IN) and any(cell.count('"') % 2 for cell in cells):
+        return None
+    return [cell[1:-1] if re.fullmatch(r'"[^"]*"', cell) else cell for cell in cells]
+
+
+def choose_separator(lines: list[str], wanted: Collection[str]) -> str:
+    """The one that shows a wanted name, and then cuts the most rows to the same length."""
+    names = set(map(folded, wanted))
+    cuts = {separator: _first_rows(lines, separator) for separator in (*SEPARATORS, SPACES)}
+
+    def merit(separator: str) -> tuple[bool, int]:
+        rows = cuts[separator]
+        for at, cells in enumerate(rows):
+            if len(cells) > 1 and names.intersection(map(folded, cells)):
+                return True, sum(len(row) == len(cells) for row in rows[at:])
+        return False, max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+
+    merits = {separator: merit(separator) for separator in cuts}
+    best = max(SEPARATORS, key=merits.__getitem__)
+    first = folded(next((line for line in lines if line.strip()), "").strip().strip('"'))
+    if not merits[best][0] and first in names:
+        return ";" if best == "," else best  # one column, perhaps with decimal commas
+    if merits[SPACES][1] > 0.9 * len(cuts[SPACES]):
+        if 2 * merits[best][1] < merits[SPACES][1]:
+            return SPACES
+        if best == "\t" and merits[SPACES] >= merits[best] and _hold_several_numbers(cuts[best]):
+            return SPACES
+    return best if merits[best][1] else ","
+
+
+def _first_rows(lines: list[str], separator: str) -> list[list[str]]:
+    rows = []
+    if separator == SPACES or any(separator in line for line in lines):
+        try:
+            for _, cells in itertools.islice(split_lines(lines, separator, True), layout.LOOKED_AT):
+                if not layout.is_empty(cells):
+                    rows.append(list(map(str, cells)))
+        except csv.Error:  # the lines may end within a cell, or this is not their separator
+            pass
+    return rows
+
+
+def _hold_several_numbers(rows: list[list[str]]) -> bool:
+    """Whether any row has a cell such as `0.4  0.7`."""
+
+    def is_several(cell: str) -> bool:
+        parts = cell.split()
+        are_numbers = all(spelling.number(part, ".") is not None for part in parts)
+        return len(parts) > 1 and are_numbers and not layout.is_figure(cell)
+
+    return any(is_several(cell) for cells in rows for cell in cells)

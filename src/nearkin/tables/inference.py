@@ -1,0 +1,206 @@
+"""Decide once what each column holds, and read new rows by that decision."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.tables.column_encoders import ColumnEncoder
+from nearkin.tables.frames import Column, Rows, Table, TableLike, as_table, no_such
+from nearkin.tables.identifiers import Identity, are_distinct_labels, identity
+from nearkin.tables.kinds import KINDS, recognise
+from nearkin.tables.labels import plain_labels
+from nearkin.tables.reader import AN_ID, AS_ASKED, ColumnReader
+
+# By a column's name or, in an array, its position; or by a tuple of them.
+GivenKinds = Mapping[Any, str]
+
+
+@dataclass(frozen=True)
+class TypedTable(Table):
+    """A table whose columns have kinds. A file's text has become numbers, dates and labels."""
+
+    readers: list[ColumnReader] = field(default_factory=list)  # one for each column
+    values: Table = field(default_factory=lambda: Table({}, 0))  # the columns in use, read
+    given: GivenKinds = field(default_factory=dict)  # the kinds that were not inferred
+
+    def take(self, rows: Rows) -> Self:
+        return replace(super().take(rows), values=self.values.take(rows))
+
+    def without(self, names: Collection[str]) -> Self:
+        readers = [reader for reader in self.readers if reader.name not in names]
+        given = {key: kind for key, kind in self.given.items() if key not in names}
+        values = self.values.without(names)
+        return replace(super().without(names), readers=readers, values=values, given=given)
+
+    def groups(self) -> NDArray[np.intp] | None:
+        """A number for each row, shared by the rows of one customer, say; None if there is no
+        repeating identifier. Of several, the one with the fewest values counts."""
+        found = [group_numbers(self[reader.name]) for reader in self.readers if reader.repeats]
+        return min(found, key=np.max, default=None)
+
+
+def group_numbers(column: Column) -> NDArray[np.intp]:
+    """The same number for rows with the same label. A row without one is a group of its own."""
+    labels, codes = read_as(column, "category").coded()
+    codes = np.argsort(np.argsort(labels))[codes]  # so that the rows' order makes no difference
+    is_gap = (codes == 0) & ("" in labels)
+    return np.where(is_gap, len(labels) + np.cumsum(is_gap), codes)
+
+
+def by_name(given: Mapping[Any, Any] | None, table: Table) -> dict[Any, Any]:
+    """A setting for each of some columns, which an array's user may give by position."""
+
+    def name(key: object) -> str:
+        return table[
+            f"x{key}" if not table.is_named and f"x{key}" in table.columns else str(key)
+        ].name
+
+    def is_several(key: object) -> bool:
+        return isinstance(key, tuple) and str(key) not in table.columns
+
+    return {
+        tuple(map(name, key)) if is_several(key) else name(key): value
+        for key, value in (given or {}).items()
+    }
+
+
+def infer(X: TableLike, kinds: GivenKinds | None = None) -> TypedTable:
+    """The table with a kind for every column. `kinds` overrides what the cells suggest.
+
+    A table that is typed already keeps its kinds, but for those that are now given otherwise.
+    """
+    table = as_table(X)
+    given = by_name(kinds, table)
+    done: dict[str, tuple[ColumnReader, Column | None, Column]] = {}
+    if isinstance(table, TypedTable):
+        given = {**table.given, **given}
+        if given == table.given:
+            return table
+        done = {
+            each.name: (each, table.values.columns.get(each.name), table[each.name])
+            for each in table.readers
+        }
+    for key, kind in given.items():
+        if not isinstance(table, TypedTable) or table.given.get(key) != kind:
+            done |= _as_given(table, list(key) if isinstance(key, tuple) else [key], kind)
+    typed = [done.get(name) or _inferred(table, name) for name in table.columns]
+    used = {reader.name: read for reader, read, _ in typed if read is not None}
+    return TypedTable(
+        {reader.name: shown for reader, _, shown in typed},
+        len(table),
+        table.is_named,
+        table.origin,
+        [reader for reader, _, _ in typed],
+        Table(used, len(table)),
+        given,
+    )
+
+
+# A column's reader, its values if it is in use, and its cells to show.
+_Typed = tuple[ColumnReader, Column | None, Column]
+
+
+def _as_given(table: Table, names: list[str], kind: str) -> dict[str, _Typed]:
+    if kind == "ignore":
+        return {name: _left_out(table, name, AS_ASKED, identity(table, name)) for name in names}
+    if kind not in KINDS:
+        raise ValueError(no_such("kind of column", kind, [*KINDS, "ignore"]))
+    if len(names) != KINDS[kind].columns:
+        count = KINDS[kind].columns
+        raise ValueError(f"A {kind} is read from {count} column{'s' * (count > 1)}, not {names}.")
+    first, *partners = names
+    typed = {name: _left_out(table, name, f"read with {first}") for name in partners}
+    return typed | {first: _learned(ColumnReader(first, kind, partners=partners), table, True)}
+
+
+def _inferred(table: Table, name: str) -> _Typed:
+    found = identity(table, name)
+    if found in (Identity.UNIQUE, Identity.REPEATING):
+        return _left_out(table, name, AN_ID, found)
+    reader = ColumnReader(name, "category") if found else recognise(table, name)
+    if not reader.is_used:
+        return _left_out(table, name, reader.note)
+    reader, read, shown = _learned(reader, table, False)
+    assert read is not None
+    if reason := _sameness(read):
+        return ColumnReader(name, "ignore", reason), None, shown
+    if reader.kind == "category" and are_distinct_labels(read):
+        if reader.note.startswith("not read as dates"):
+            return _left_out(table, name, "not read as dates: day or month could be first")
+        return _left_out(table, name, AN_ID, Identity.UNIQUE)
+    return reader, read, shown
+
+
+def _learned(reader: ColumnReader, table: Table, is_given: bool) -> _Typed:
+    kind, shown = KINDS[reader.kind], table[reader.name]
+    if kind.learn:
+        reader, read = kind.learn(reader, table, is_given)
+    else:
+        read = kind.read(reader, table)
+    if table.file and (shown.codes is not None or reader.missing):
+        shown = kind.plain(read) if kind.plain and not _are_truths(shown) else plain_labels(shown)
+    return reader, read, shown
+
+
+def _are_truths(column: Column) -> bool:
+    return all(cell is None or isinstance(cell, bool) for cell in column.values)
+
+
+def _left_out(table: Table, name: str, note: str, found: Identity | None = None) -> _Typed:
+    is_identifier, repeats = found not in (None, Identity.CODE), found is Identity.REPEATING
+    reader = ColumnReader(name, "ignore", note, is_identifier=is_identifier, repeats=repeats)
+    return reader, None, plain_labels(table[name]) if table.file else table[name]
+
+
+def _sameness(read: Column) -> str:
+    """Why a column cannot tell rows apart, if it cannot."""
+    if read.codes is not None:
+        is_constant = (read.codes == read.codes[:1]).all()
+        return "" if not is_constant else "constant" if read.cells()[:1].any() else "empty"
+    if np.isnan(read.values).all():
+        return "empty"
+    return "constant" if (read.values == read.values[0]).all() else ""
+
+
+def read_as(column: Column, kind: str) -> Column:
+    """One column's values as this kind: float64 for a number, seconds for a date, and so on."""
+    table, reader = Table.of([column]), ColumnReader(column.name, kind)
+    learn = KINDS[kind].learn
+    return learn(reader, table, True)[1] if learn else KINDS[kind].read(reader, table)
+
+
+def read_new(readers: Sequence[ColumnReader], is_named: bool, X: TableLike, owner: str) -> Table:
+    """The columns that are in use, read. They are matched by name if both sides have names."""
+    table = as_table(X)
+    used = [reader for reader in readers if reader.is_used]
+    if isinstance(table, TypedTable) and used == [each for each in table.readers if each.is_used]:
+        return table.values
+    if not table.is_named or not (is_named or readers[0].name in table.columns):
+        if len(table.columns) != len(readers):
+            raise ValueError(
+                f"X has {len(table.columns)} features, but {owner} is expecting {len(readers)} "
+                "features as input."
+            )
+        pairs = zip(readers, table.columns.values(), strict=True)
+        table = Table.of(replace(column, name=reader.name) for reader, column in pairs)
+    missing = [name for reader in used for name in reader.sources if name not in table.columns]
+    if missing:
+        others = f" Also missing: {', '.join(map(repr, missing[1:]))}." if missing[1:] else ""
+        spare = sorted(table.columns.keys() - {reader.name for reader in readers})
+        raise ValueError(
+            f"{no_such('column', missing[0], spare)} The model was fitted with it.{others}"
+        )
+    return Table.of(KINDS[reader.kind].read(reader, table) for reader in used)
+
+
+def fit_encoders(readers: Sequence[ColumnReader], read: Table) -> list[ColumnEncoder]:
+    """The encoders of all columns in use, fitted to these of their rows."""
+    kinds = {reader.name: KINDS[reader.kind] for reader in readers if reader.is_used}
+    return [
+        encoder
+        for name, column in read.columns.items()
+        for encoder in kinds[name].fit_encoders(column, len(read.columns))
+    ]

@@ -214,7 +214,7 @@ def test_a_small_job_needs_neither_the_compiler_nor_scikit_learn():
 @pytest.mark.parametrize("k", [3, 30])
 def test_attributes_alone_match_distances_between_encoded_rows(k):
     model = Recommender(k).fit(items=BOOKS.assign(item=BOOKS.item - 1))
-    points = nearkin.TableEncoder().fit_transform(BOOKS.drop(columns="item"))
+    points = nearkin.TableEncoder().fit_transform(BOOKS.drop(columns=["item", "title"]))
     squares = cdist(points, points, "sqeuclidean")
     similarities = (1 + squares / squares.mean()) ** -4 - np.eye(len(BOOKS))
     for item, row in enumerate(similarities):

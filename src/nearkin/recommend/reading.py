@@ -130,7 +130,7 @@ def _named(table: Table, name: str, what: str) -> Column:
 
 def _items(given: Any, item: str) -> tuple[Ids, Numbers, Table]:
     table = as_table(given)
-    (name,) = _found([item], list(table.columns))
+    (name,) = _found([item], [name for name in table.columns if name.lower() != "title"])
     is_plain_id = name not in table.columns and "id" in table.columns
     column = _named(table, "id" if is_plain_id else name, "items")
     if not len(table):

@@ -209,7 +209,7 @@ def as_column(name: str, cells: ColumnLike) -> Column:
     return Column.of_objects(name, cells.tolist())
 
 
-def _from_series(name: str, series: nw.Series[Any]) -> Column:
+def _from_series(name: str, series: ColumnLike) -> Column:
     dtype = series.dtype
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)

@@ -65,7 +65,7 @@ class Sheet:
         if column.codes is None or spelling.EXCEL_ERRORS.isdisjoint(column.values):
             return column
         is_error = np.array([cell in spelling.EXCEL_ERRORS for cell in column.values])
-        first, *others = np.flatnonzero(is_error[column.codes])
+        first, *others = np.flatnonzero(is_error[column.codes]).tolist()
         self.origin.file.note_once(
             name,
             "error",

@@ -109,7 +109,9 @@ def split_lines(lines: Iterable[str], separator: str, skips_spaces: bool) -> Ite
     if len(separator) == 1:
         return _split(iter(lines), separator, skips_spaces or separator == SPACES)
     rows = _split((line.replace(separator, _STAND_IN) for line in lines), _STAND_IN, skips_spaces)
-    return ((line, [cell.replace(_STAND_IN, separator) for cell in cells]) for line, cells in rows)
+    return (
+        (line, [str(cell).replace(_STAND_IN, separator) for cell in cells]) for line, cells in rows
+    )
 
 
 def _split(lines: Iterator[str], separator: str, skips_spaces: bool) -> Iterator[Row]:

@@ -34,8 +34,8 @@ PRIOR = 0.25  # the weight that holds an entry at its present value where no tim
 
 def words(random, count, columns, length=40):
     """Rows of word counts, with a few common words and many rare ones."""
-    used = (columns ** random.random(count * length)).astype(int)
-    owners = np.repeat(np.arange(count), length)
+    used = (columns ** random.random(count * length)).astype(np.int32)
+    owners = np.repeat(np.arange(count, dtype=np.int32), length)
     weights = np.log(used + 1.0) * random.uniform(1, 2, len(used))
     return scipy.sparse.csr_array((weights, (owners, used)), (count, columns))
 
@@ -118,7 +118,7 @@ def observations(maker, count, columns, metric, keys):
             continue
         if not one.takes_workload(profile, Workload(1, 1)):
             continue
-        if not profile.is_sparse and profile.copies > 4 and one.key != "distinct":
+        if not profile.is_sparse and profile.copies > 4 and one.name:
             continue
 
         def build(one=one, profile=profile):

@@ -19,6 +19,7 @@ from nearkin.engines.contract import Rows
 from nearkin.engines.dense import DenseEngine, scanner
 from nearkin.engines.dense.cpu import TILES, usable_tiles
 from nearkin.engines.distinct import DistinctEngine
+from nearkin.engines.grouped import GroupedEngine
 from nearkin.engines.kdtree import KDTreeEngine
 from nearkin.engines.pairwise import PairwiseEngine
 from nearkin.engines.sparse import blocks
@@ -30,6 +31,10 @@ from nearkin.metrics.table import find_metric
 
 def distinct(rows, metric, n_jobs):
     return DistinctEngine(rows, lambda some: TreeEngine(some, metric, n_jobs))
+
+
+def grouped(rows, metric, n_jobs):
+    return GroupedEngine(rows, lambda some: PairwiseEngine(some, metric, n_jobs))
 
 
 def in_cells(tile):
@@ -47,6 +52,7 @@ GENERAL = {
     "tree": TreeEngine,
     "distinct": distinct,
     "kdtree": KDTreeEngine,
+    "grouped": grouped,
 }
 DENSE = {"dense": DenseEngine, "cells": in_cells(BEST), "float32": in_cells(BEST.in_float32())}
 ENGINES = {
@@ -214,6 +220,9 @@ def zipf_matrix(random, count, columns, values):
 )
 def test_sparse_equals_brute_force(metric, seed, count, columns, values, k):
     both = zipf_matrix(np.random.default_rng(seed), count + 20, columns, SHAPES[values])
+    if seed % 2 and values != "gaussian":
+        both = both.rint()
+        both.eliminate_zeros()
     rows, queries, k = both[:count], both[count:], min(k, count)
     engine = SparseEngine(rows, find_metric(metric, None, None, rows))
     found, expected = engine.nearest(queries, k, 2), all_distances(rows, queries, metric)

@@ -157,3 +157,9 @@ def test_a_tree_that_fails_its_trial_gives_way(compiled):
     for _ in range(2):
         engine.nearest(rows[:5000], 10, 1)
     assert engine.name == "dense"
+
+
+def test_rows_that_only_seem_to_be_copies_are_grouped_once(either_path):
+    rows = np.c_[np.full(3000, 1e30), ROWS]  # the first column swamps every digest
+    found = planner.build(rows, EUCLIDEAN, 1).nearest(rows, 3, 1)
+    assert_exact([part[:9] for part in found], all_distances(rows, rows[:9]))

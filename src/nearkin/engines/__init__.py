@@ -7,12 +7,12 @@
     tree       kdtree           few effective dimensions
     dense      pairwise         many effective dimensions
     bits       pairwise         booleans
+    distinct   grouped          searching each repeated row once, in front of one of those
     sparse.inverted, .blocks    sparse rows
                functions        distance functions, precomputed distances
 
-Four more stand in front of another engine: `prepared` applies a metric's own transformation,
-`angular` scales rows to unit length, `distinct` searches each repeated row once, and `streamed`
-builds an engine for each piece of rows that do not fit in memory.
+Three stand in front of the planner: `prepared` applies a metric's own transformation, `angular`
+scales rows to unit length, and `streamed` plans anew for each piece of rows that outgrow memory.
 
 The compiled engines only discard rows. `distance` computes what they report, and `select` keeps
 the best. Numba is imported only when one of them is built.

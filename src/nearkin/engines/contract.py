@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.base.arrays import Numbers
 from nearkin.base.results import Neighbours, Ragged, blank, smallest
 from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.radius import within
@@ -66,6 +67,12 @@ def is_binary(values: NDArray[Any]) -> bool:
         return bool(values.max(initial=0) <= 1)
     parts = (values[part] for part in pieces(len(values), 2**16 // values.shape[1]))
     return all(((part == 0) | (part == 1)).all() for part in parts)
+
+
+def spread(firsts: Numbers, lengths: Numbers) -> tuple[Numbers, Numbers]:
+    """For ranges laid end to end: the range that each item is in, and the item."""
+    ranges = np.repeat(np.arange(len(lengths)), lengths)
+    return ranges, np.arange(len(ranges)) + (firsts - (np.cumsum(lengths) - lengths))[ranges]
 
 
 def places_of(numbers: NDArray[Any]) -> NDArray[np.int32]:
@@ -141,3 +148,7 @@ class Engine(ABC):
     def within(self, queries: NDArray[Any], radius: float, n_jobs: int | None) -> Ragged:
         """All rows at a distance of at most `radius` from each query."""
         return within(self.nearest, self.count, queries, radius, n_jobs)
+
+
+# Gives an engine for other rows under the same metric, to one that stands in front of it.
+Plan = Callable[[Rows], Engine]

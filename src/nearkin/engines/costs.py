@@ -57,6 +57,9 @@ class Costs:
     distinct_build_row: float = 1.2e-8
     distinct_build_value: float = 1e-9
     distinct_neighbour: float = 2e-8
+    grouped_build_row: float = 1e-7  # the same with no kernel
+    grouped_build_value: float = 4e-9
+    grouped_neighbour: float = 8e-8
     # Sparse rows. A *posting* is a value of the rows in a column that a query uses.
     blocks_build_value: float = 1.5e-8
     blocks_call: float = 4e-4
@@ -74,10 +77,10 @@ class Costs:
 COSTS = Costs()
 
 # Starting an engine in a process. `python benchmarks/fit_costs.py --only start` measures these.
-IMPORTING_NUMBA = 0.35
+IMPORTING_NUMBA = 0.3
 IMPORTING_SCIPY = 0.25  # its k-d tree
-LOADING_KERNELS = 0.04  # those of one engine, from the disk cache
-COMPILING = {"tree": 5.0, "dense": 6.0, "bits": 3.0, "inverted": 4.0, "distinct": 2.0}
+LOADING_KERNELS = 0.07  # those of one engine, from the disk cache
+COMPILING = {"tree": 4.4, "dense": 5.4, "bits": 2.2, "inverted": 2.8, "distinct": 0.8}
 
 # The parts of a dense search, between which that engine chooses for itself: for each row or
 # candidate, a fixed part and a part for each column.

@@ -3,6 +3,8 @@
 The tree only proposes rows. They are measured and ordered as in every other engine.
 """
 
+import time
+
 import numpy as np
 from scipy.spatial import cKDTree
 
@@ -38,6 +40,15 @@ class KDTreeEngine(PairwiseEngine):
 
     def _stretched(self, values: Floats) -> Floats:
         return values if self._metric.weights is None else values * self._stretch
+
+    def seconds_per_query(self, queries: Floats, k: int) -> float:
+        """The time of the tree's own part in a search. SciPy keeps no count of its work."""
+        points, times = self._stretched(queries), []
+        for half in points[::2], points[1::2]:  # either may be held up by another process
+            start = time.perf_counter()
+            self._tree.query(half, k, p=self._norm)
+            times.append((time.perf_counter() - start) / max(1, len(half)))
+        return min(times)
 
     def nearest(
         self, queries: Array, k: int, n_jobs: int | None, radius: float = np.inf

@@ -7,17 +7,16 @@ as sums of entries of `costs.Costs`. An engine's own module is imported only to 
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 
 import numpy as np
 
 from nearkin.engines import costs, pairwise
-from nearkin.engines.contract import Engine, Rows
-from nearkin.engines.planner.profile import PROBES, USUAL_K, Profile, Workload
+from nearkin.engines.contract import Engine, Plan
+from nearkin.engines.planner.profile import USUAL_K, Profile, Workload
 from nearkin.metrics.forms import UNEQUAL
 
 SMALL_ROWS, SMALL_CELLS = 2048, 2**19  # for so few, building an engine can wait for good reason
-MANY_COPIES = 4
+MANY_COPIES, FEWEST_TO_GROUP = 4, 256
 MOST_BITS = 2**15 - 1  # the bits engine counts in 16 bits
 KDTREE_CELLS = 2**24  # SciPy's tree keeps a float64 copy
 TREE_COLUMNS = 5  # up to here a tree beats the dense engine whatever the data
@@ -34,9 +33,6 @@ TREE_ROWS = 85
 TREE_GROWTH = {"chebyshev": 1.7, "manhattan": 2.1, "other": 1.85}
 TREE_POWER = 0.35  # that number grows as this power of the number of rows, and of k
 THIN_DIMENSION = 4.5  # wide rows of a higher dimension leave a tree no chance
-
-# Builds an engine for other rows, under the same metric. For an engine that stands before another.
-Plan = Callable[[Rows], Engine]
 
 
 def is_small(count: int, columns: int) -> bool:
@@ -174,7 +170,11 @@ class KDTree(Candidate):
     def build(self, profile: Profile, n_jobs: int | None, plan: Plan) -> Engine:
         from nearkin.engines.kdtree import KDTreeEngine
 
-        return KDTreeEngine(profile.rows, profile.metric, n_jobs)
+        engine = KDTreeEngine(profile.rows, profile.metric, n_jobs)
+        if Dense().takes_rows(profile) and profile.scanned_by_tree is None:
+            seconds = engine.seconds_per_query(profile.probes(), min(profile.count, USUAL_K))
+            profile.scanned_by_tree = seconds / profile.costs.kdtree_scanned_value
+        return engine
 
 
 class Tree(Candidate):
@@ -210,12 +210,10 @@ class Tree(Candidate):
     def build(self, profile: Profile, n_jobs: int | None, plan: Plan) -> Engine:
         from nearkin.engines.tree import TreeEngine
 
-        rows = profile.rows
-        engine = TreeEngine(rows, profile.metric, n_jobs)
-        if Dense().takes_rows(profile) and profile.scanned_by_tree is None:
-            # Heavy tails and clusters can fool the profile, so the tree has to prove itself.
-            probes = rows.wide(rows.sample(min(profile.count, PROBES)))
-            profile.scanned_by_tree = engine.values_scanned(probes, min(profile.count, USUAL_K))
+        engine = TreeEngine(profile.rows, profile.metric, n_jobs)
+        if Dense().takes_rows(profile):
+            k = min(profile.count, USUAL_K)
+            profile.scanned_by_tree = engine.values_scanned(profile.probes(), k)
         return engine
 
 
@@ -303,7 +301,7 @@ class Distinct(Candidate):
         return not profile.is_sparse
 
     def takes_workload(self, profile: Profile, workload: Workload) -> bool:
-        return profile.count > 256 and profile.copies >= MANY_COPIES
+        return profile.count > FEWEST_TO_GROUP and profile.copies >= MANY_COPIES
 
     def building(self, profile: Profile) -> float:
         table = profile.costs
@@ -318,6 +316,23 @@ class Distinct(Candidate):
         from nearkin.engines.distinct import DistinctEngine
 
         return DistinctEngine(profile.rows, plan)
+
+
+class Grouped(Distinct):
+    key, copies_rows = "grouped", False
+    module = "nearkin.engines.grouped"
+
+    def building(self, profile: Profile) -> float:
+        table = profile.costs
+        return profile.count * table.grouped_build_row + profile.values * table.grouped_build_value
+
+    def searching(self, profile: Profile, workload: Workload) -> float:
+        return workload.queries * workload.k * profile.costs.grouped_neighbour
+
+    def build(self, profile: Profile, n_jobs: int | None, plan: Plan) -> Engine:
+        from nearkin.engines.grouped import GroupedEngine
+
+        return GroupedEngine(profile.rows, plan)
 
 
 class Blocks(Candidate):
@@ -377,6 +392,7 @@ CANDIDATES: tuple[Candidate, ...] = (
     Dense(),
     Bits(),
     Distinct(),
+    Grouped(),
     Blocks(),
     Inverted(),
 )

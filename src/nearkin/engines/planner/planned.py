@@ -47,8 +47,12 @@ class _Lease:
 
 
 class PlannedEngine(Engine):
-    def __init__(self, rows: Rows, metric: Metric, n_jobs: int | None) -> None:
+    def __init__(
+        self, rows: Rows, metric: Metric, n_jobs: int | None, *, is_distinct: bool = False
+    ) -> None:
         self._profile = profile = Profile(rows, metric)
+        if is_distinct:  # whatever a sample may suggest
+            profile.copies = 1.0
         self._candidates = [one for one in candidates.CANDIDATES if one.takes_rows(profile)]
         self.count, self._n_jobs, self._recall = profile.count, n_jobs, 1.0
         self.can_measure = all(one.can_measure for one in self._candidates)
@@ -246,7 +250,7 @@ class PlannedEngine(Engine):
             return engine
 
     def _plan(self, rows: Rows) -> Engine:
-        return PlannedEngine(rows, self._profile.metric, self._n_jobs)
+        return PlannedEngine(rows, self._profile.metric, self._n_jobs, is_distinct=True)
 
     def _use(self, candidate: Candidate) -> Engine:
         """Make this the engine in use, and let go of what it makes needless."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.base.arrays import Sparse
+from nearkin.base.arrays import Floats, Sparse
 from nearkin.base.checks import is_sparse
 from nearkin.base.locks import cached_property
 from nearkin.engines.contract import Engine, Rows, is_binary
@@ -52,6 +52,11 @@ class Profile:
     def rows(self) -> Rows:
         holder = self.holder
         return holder if isinstance(holder, Rows) else Rows(holder.values(), self._factors, True)
+
+    def probes(self) -> Floats:
+        """A few rows on which to try an engine. Heavy tails and clusters can fool `shape`."""
+        rows = self.rows
+        return rows.wide(rows.sample(min(self.count, PROBES)))
 
     @property
     def usual_workload(self) -> Workload:

@@ -11,7 +11,7 @@ from nearkin.base.arrays import Array, Floats, Numbers
 from nearkin.base.locks import cached_property
 from nearkin.base.results import Neighbours, first_k, in_order
 from nearkin.base.threads import pieces, run, thread_count
-from nearkin.engines.contract import Engine
+from nearkin.engines.contract import Engine, spread
 from nearkin.engines.estimates import blurred, reach_of, set_distances
 from nearkin.engines.sparse.rows import CLOSE, Entries, Preparation
 from nearkin.metrics.table import Metric
@@ -30,6 +30,7 @@ class SparseBlockEngine(Engine):
         self._preparation = Preparation(matrix, metric)
         self._kind = self._preparation.kind
         self._rows = self._preparation.entries(matrix)._replace(owners=np.empty(0, np.int64))
+        self._is_whole = not self._kind.is_cosine and _is_whole(self._rows)
         self._longest = int(np.diff(self._rows.starts).max())
 
     @cached_property
@@ -48,8 +49,10 @@ class SparseBlockEngine(Engine):
 
         def answer(part: slice) -> None:
             batch = self._preparation.entries(queries[part] if size < count else queries)
-            owners, numbers = self._candidates(batch, k, radius)
-            found = self._metric.report(self._totals(batch, owners, numbers))
+            owners, numbers, totals = self._candidates(batch, k, radius)
+            if not (self._kind.is_jaccard or (self._is_whole and _is_whole(batch))):
+                totals = self._totals(batch, owners, numbers)
+            found = self._metric.report(totals)
             distances[part], ids[part] = first_k(
                 in_order(len(batch.sizes), owners, found, numbers, radius), k
             )
@@ -60,8 +63,13 @@ class SparseBlockEngine(Engine):
         run(answer, pieces(count, size), thread_count(n_jobs, count * self.count * 1e-9))
         return distances, ids
 
-    def _candidates(self, queries: Entries, k: int, radius: float) -> tuple[Numbers, Numbers]:
-        """Pairs of a query and a row, with each query's answer among them."""
+    def _candidates(
+        self, queries: Entries, k: int, radius: float
+    ) -> tuple[Numbers, Numbers, Floats]:
+        """Pairs of a query and a row, with each query's answer among them.
+
+        Their totals follow, and are right for sets and for small whole numbers.
+        """
         kind, sizes, count = self._kind, self._rows.sizes, len(queries.sizes)
         slack = (self._longest + int(np.diff(queries.starts).max()) + 16) * 2.0**-49
         estimates = self._gains(queries)
@@ -78,7 +86,10 @@ class SparseBlockEngine(Engine):
         if np.count_nonzero(is_near) > count * (2 * k + 8):
             self._drop_ties(queries, is_near, k)
         owners, numbers = np.divmod(np.flatnonzero(is_near), self.count)
-        return owners, numbers
+        totals = estimates[owners, numbers]
+        if not kind.is_jaccard:
+            totals = np.rint(totals + sizes[numbers] * slack + queries.sizes[owners])
+        return owners, numbers, totals
 
     def _limits(self, queries: Entries, kth: Floats, slack: float, radius: float) -> Floats:
         """As `estimates.Estimator.limits`. The bounds for sizes are those of `Squares` there."""
@@ -106,7 +117,7 @@ class SparseBlockEngine(Engine):
         gains, lists = np.zeros(count * self.count), self._lists
         lengths = lists.indptr[queries.columns + 1] - lists.indptr[queries.columns]
         for part in _by_weight(lengths):
-            entries, places = _spread(lists.indptr[queries.columns[part]], lengths[part])
+            entries, places = spread(lists.indptr[queries.columns[part]], lengths[part])
             own, wanted = lists.data[places], queries.values[part][entries]
             shared = 2 * np.minimum(abs(own), abs(wanted)) * ((own > 0) == (wanted > 0))
             np.add.at(
@@ -156,19 +167,18 @@ class SparseBlockEngine(Engine):
         )
         lengths = starts[numbers + 1] - starts[numbers]
         for part in _by_weight(lengths + np.diff(queries.starts)[owners]):
-            pairs, at = _spread(starts[numbers[part]], lengths[part])
+            pairs, at = spread(starts[numbers[part]], lengths[part])
             entries = table.take(
                 owners[part][pairs] * table.shape[1] + local[self._rows.columns[at]]
             )
             matched = pairs, entries, self._rows.values[at], wanted[entries]
-            totals[part] = self._sums(queries, owners[part], numbers[part], *matched)
+            totals[part] = self._sums(queries, owners[part], *matched)
         return totals
 
     def _sums(
         self,
         queries: Entries,
         owners: Numbers,
-        numbers: Numbers,
         pairs: Numbers,
         entries: NDArray[np.int32],
         own: Floats,
@@ -185,22 +195,21 @@ class SparseBlockEngine(Engine):
             if (by_product >= CLOSE).all():
                 return by_product
         firsts, lengths = queries.starts[owners], np.diff(queries.starts)[owners]
-        others, at = _spread(firsts, lengths)
+        others, at = spread(firsts, lengths)
         unshared, is_shared = term(0.0, queries.values, 0.0)[at], entries > 0
         offsets = np.cumsum(lengths) - lengths - firsts - 1
         unshared[offsets[pairs[is_shared]] + entries[is_shared]] = 0.0
         totals = np.bincount(pairs, term(own, wanted, 0.0), count) + 0.0
         totals += np.bincount(others, unshared, count)
-        if kind.is_jaccard:
-            sizes = self._rows.sizes[numbers] + queries.sizes[owners]
-            return set_distances((sizes - totals) / 2, sizes)
         return np.where(by_product >= CLOSE, by_product, totals) if kind.is_cosine else totals
 
 
-def _spread(firsts: Numbers, lengths: Numbers) -> tuple[Numbers, Numbers]:
-    """For ranges laid end to end: the range that each item is in, and the item."""
-    ranges = np.repeat(np.arange(len(lengths)), lengths)
-    return ranges, np.arange(len(ranges)) + (firsts - (np.cumsum(lengths) - lengths))[ranges]
+def _is_whole(entries: Entries) -> bool:
+    """Whether every sum of products of such values is an integer below 2^45, in any order."""
+    values = entries.values
+    if (values[:64] != np.rint(values[:64])).any() or abs(values).max(initial=0) > 2**11:
+        return False
+    return bool(np.diff(entries.starts).max() <= 2**20 and (values == np.rint(values)).all())
 
 
 def _by_weight(weights: Numbers) -> list[slice]:

@@ -318,7 +318,7 @@ def test_listed_ids_are_checked_together_and_arrow_queries_go_by_name():
     rows = dd.from_pandas(pd.DataFrame({"a": [0.0, 1, 2, 3], "b": 0.0}), 2)
     assert ShardedIndex(rows).search(pa.table({"b": [0.0], "a": [3.0]}), 1)[1] == 3
     rows = da.zeros((4, 2), chunks=2)
-    with pytest.raises(TypeError, match="all integers or all strings"):
+    with pytest.raises(TypeError, match="all integers, all strings"):
         ShardedIndex(rows, ids=[0, 1, "a", "b"])
     with pytest.raises(ValueError, match="same id"):
         ShardedIndex(rows, ids=[0, 1, 2, 0])

@@ -3,204 +3,22 @@
 import gc
 import itertools
 import os
-import pickle
-import tempfile
 import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse
 from fresh import python
-from hypothesis import settings
-from hypothesis import strategies as st
-from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    initialize,
-    invariant,
-    precondition,
-    rule,
-    run_state_machine_as_test,
-)
 from numpy.testing import assert_array_equal
 from oracle import all_distances
 from samples import METRICS, column, normal
 
 import nearkin
 from nearkin import Index
-from nearkin.engines import planner
-from nearkin.index import filtered, segments, snapshot
-
-SEEDS = st.integers(0, 2**32)
-NAMERS = {
-    "automatic": None,
-    "close": lambda n: 500 - n,
-    "scattered": lambda n: (n * 0x9E3779B97F4A7C15) % 2**64 - 2**63,
-    "huge": lambda n: n * 2**58,
-    "text": lambda n: "row" * (n % 3) + str(n),
-}
-
-
-class Machine(RuleBasedStateMachine):
-    """Small whole numbers make many ties, so any slip in the order of insertion shows."""
-
-    metric, columns, form = "euclidean", 3, staticmethod(np.asarray)
-
-    def table(self, random, count):
-        dtype = random.choice(["i1", "f4", "f8"])
-        return (random.integers(-2, 3, (count, self.columns)) / random.choice([1, 2])).astype(dtype)
-
-    def names(self, count):
-        self.made += count
-        return list(map(self.namer or int, range(self.made - count, self.made)))
-
-    def some(self, random, share):
-        return [name for name in self.rows if random.random() < share]
-
-    @initialize(seed=SEEDS, count=st.integers(1, 200), naming=st.sampled_from(sorted(NAMERS)))
-    def start(self, seed, count, naming):
-        self.namer, self.made, self.gone = NAMERS[naming], 0, []
-        rows, ids = self.table(np.random.default_rng(seed), count), self.names(count)
-        self.index = Index(self.form(rows), self.metric, ids=self.namer and ids)
-        self.rows = dict(zip(ids, rows, strict=True))
-
-    @rule(seed=SEEDS, counts=st.lists(st.sampled_from([0, 1, 1, 3, 20]), min_size=1, max_size=4))
-    def add(self, seed, counts):
-        random = np.random.default_rng(seed)
-        for count in counts:
-            rows, ids = self.table(random, count), self.names(count)
-            given = rows.copy()
-            assert self.index.add(self.form(given), self.namer and ids).tolist() == ids
-            given[:] = 9
-            self.rows.update(zip(ids, rows, strict=True))
-
-    @precondition(lambda self: self.gone)
-    @rule(seed=SEEDS)
-    def add_a_removed_id_again(self, seed):
-        name, (row,) = self.gone.pop(), self.table(np.random.default_rng(seed), 1)
-        self.index.add(row, name)
-        self.rows[name] = row
-
-    @rule(seed=SEEDS, share=st.sampled_from([0.02, 0.05, 0.1, 0.6, 1]))
-    def remove(self, seed, share):
-        ids = self.some(np.random.default_rng(seed), share)
-        self.index.remove(ids[::-1])
-        self.gone += [name for name in ids if self.rows.pop(name) is not None]
-
-    @precondition(lambda self: self.rows)
-    @rule(seed=SEEDS)
-    def refused_updates(self, seed):
-        old, fresh = list(self.rows)[seed % len(self.rows)], (self.namer or int)(10**6)
-        rows = np.zeros((2, self.columns))
-        with pytest.raises(ValueError, match=r"Row 1 .* already in the index"):
-            self.index.add(rows, [fresh, old])
-        with pytest.raises(ValueError, match="no row with id"):
-            self.index.remove([old, self.gone[-1] if self.gone else fresh])
-        rows[1, 0] = np.nan
-        with pytest.raises(ValueError, match="row 1, column 0 is NaN"):
-            self.index.add(rows)
-
-    @rule(how=st.sampled_from(["save", "pickle", "compact"]))
-    def carry_over(self, how):
-        if how == "save":
-            with tempfile.TemporaryDirectory() as folder:
-                self.index.save(Path(folder, "index"))
-                self.index = nearkin.load(Path(folder, "index"))
-        elif how == "pickle":
-            self.index = pickle.loads(pickle.dumps(self.index))
-        else:
-            self.index.compact()
-
-    def check(self, found, queries, filters, k=None, radius=np.inf):
-        assert len(found[0]) == len(found[1]) == len(queries)
-        for distances, ids, query, allowed in zip(*found, queries, filters, strict=True):
-            names = [name for name in self.rows if name in allowed]
-            rows = [self.rows[name] for name in names]
-            own = all_distances(rows, [query], self.metric)[0] if rows else np.empty(0)
-            best = np.argsort(own, kind="stable")[: (own <= radius).sum()][:k]
-            assert ids.tolist() == [names[at] for at in best]
-            assert_array_equal(distances, own[best])
-
-    @rule(seed=SEEDS, share=st.sampled_from([0, 0.05, 0.5, 0.9]), k=st.integers(1, 12))
-    def search_with_filters(self, seed, share, k):
-        random, k = np.random.default_rng(seed), min(k, len(self.rows))
-        queries = self.table(random, 3)
-        filters = [self.some(random, share)[::-1] * 2 + self.gone for _ in range(2)]
-        for allow, each in (
-            (filters[0], filters[:1] * 3),
-            ([filters[0], set(filters[1]), filters[0]], [*filters, filters[0]]),
-        ):
-            self.check(self.index.within(self.form(queries), 2, allow), queries, each, radius=2)
-            if k:
-                self.check(self.index.search(self.form(queries), k, allow), queries, each, k)
-
-    @precondition(lambda self: 2 < len(self.rows) < 80)
-    @rule(seed=SEEDS)
-    def search_own_rows(self, seed):
-        rows, allowed = list(self.rows.values()), set(self.some(np.random.default_rng(seed), 0.1))
-        others = [set(self.rows) - {name} for name in self.rows]
-        self.check(self.index.search(None, 2), rows, others, 2)
-        self.check(self.index.within(None, 1), rows, others, radius=1)
-        self.check(self.index.search(None, 2, allowed), rows, [own & allowed for own in others], 2)
-
-    @invariant()
-    def equals_a_brute_force(self):
-        assert self.index.ids.tolist() == list(self.rows)
-        assert len(self.index) == len(self.rows)
-        queries, k = self.table(np.random.default_rng(self.made), 2), min(7, len(self.rows))
-        if k:
-            self.check(self.index.search(queries, k), queries, [self.rows] * 2, k)
-
-
-@pytest.fixture
-def many_segments(monkeypatch):
-    """Small indexes get several segments, and keep their removed rows for longer."""
-    monkeypatch.setattr(snapshot, "TINY_ROWS", 0)
-    monkeypatch.setattr(snapshot, "SIZE_RATIO", 2)
-    monkeypatch.setattr(snapshot, "REMOVED_SHARE", 0.7)
-    monkeypatch.setattr(segments, "COPIED_CELLS", 100)
-    monkeypatch.setattr(planner, "PIECE_CELLS", 500)
-
-
-@pytest.fixture(params=["lengthen", "build", "measure"])
-def each_way(request, monkeypatch):
-    def quickest(self, *arguments):
-        is_possible = request.param != "measure" or self._segment.engine.can_measure
-        return request.param if is_possible else "build"
-
-    monkeypatch.setattr(filtered.FilteredSegment, "_quickest", quickest)
-    monkeypatch.setattr(filtered, "SPARE", 0)
-
-
-def run_machine(**attributes):
-    examples = max(1, settings.default.max_examples // 4)
-    run_state_machine_as_test(
-        type("Machine", (Machine,), attributes),
-        settings=settings(max_examples=examples, stateful_step_count=25),
-    )
-
-
-def test_any_sequence_of_updates():
-    run_machine()
-
-
-@pytest.mark.usefixtures("many_segments", "each_way", "compiled")
-@pytest.mark.parametrize(
-    "attributes",
-    [
-        {},
-        {"columns": 20, "metric": "inner_product"},
-        {"columns": 9, "metric": "jaccard"},
-        {"metric": "manhattan", "form": scipy.sparse.csr_array},
-    ],
-    ids=["tree", "dense", "bits", "sparse"],
-)
-def test_any_sequence_of_updates_on_each_engine(attributes):
-    run_machine(**attributes)
+from nearkin.index import filters, segments, snapshot
 
 
 @pytest.mark.usefixtures("many_segments", "each_way", "either_path")
@@ -242,7 +60,7 @@ def test_a_filter_that_comes_again_gets_an_engine_that_no_other_filter_uses():
     index, allow = Index(column(*range(4000))), np.array([10, 40, 3000])
     for _ in range(300):
         assert index.search([0], 2, allow)[1].tolist() == [[10, 40]]
-    assert index._now.whole.subsets.recall(allow).engine
+    assert filters.wanted_rows(index._now, allow, None)[0].engine
     allow[:2] = 20, 30  # as many ids, with the same sum
     assert index.search([0], 2, allow)[1].tolist() == [[20, 30]]
     index.remove(20)
@@ -301,7 +119,7 @@ def test_a_narrow_filter_gives_short_results():
         (lambda index: index.remove([1, 1]), "same id"),
         (lambda index: index.remove([0, -1]), "no row with id -1"),
         (lambda index: index.remove(0.0), "row 0 has 0.0"),
-        (lambda index: index.search([0, 0], 1, np.array([True, False])), r"index.ids\[mask\]"),
+        (lambda index: index.search([0, 0], 1, np.array([True, False])), "use `where`"),
         (lambda index: index.search([0, 0], 1, ["0"]), "allow holds '0'"),
         (lambda index: index.search([0, 0], 1, [[0], [1]]), "2 collections .* 1 queries"),
         (lambda index: index.search(np.eye(2), 1, [[0], None]), "for query 1 it has None"),

@@ -1,6 +1,6 @@
 """`ShardedIndex`: search over shards, with ids."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from operator import itemgetter
 from typing import Any
 
@@ -10,6 +10,7 @@ from nearkin.base.checks import check_k
 from nearkin.distributed import sources
 from nearkin.distributed.coordinator import Shards
 from nearkin.index.ids import check_ids
+from nearkin.metrics.table import MetricLike
 
 
 class ShardedIndex:
@@ -24,7 +25,7 @@ class ShardedIndex:
     metric, p, metric_params
         As for `Index`, except "precomputed".
     ids : column name or Dask collection, optional
-        Integers or strings to report in place of row numbers.
+        Integers, strings or UUIDs to report in place of row numbers.
     columns : list of column names, optional
         The columns to search. By default, all except `ids`.
     client : distributed.Client, optional
@@ -34,12 +35,12 @@ class ShardedIndex:
     def __init__(
         self,
         rows: Any,
-        metric: str | Callable[..., float] = "euclidean",
+        metric: MetricLike = "euclidean",
         p: float | None = None,
         ids: Any = None,
         *,
         metric_params: Mapping[str, Any] | None = None,
-        columns: Any = None,
+        columns: Iterable[str] | None = None,
         client: Any = None,
     ) -> None:
         if not (ids is None or isinstance(ids, str) or sources.is_lazy(ids)):
@@ -59,9 +60,10 @@ class ShardedIndex:
     def search(self, queries: Any, k: int = 10) -> tuple[Any, Any]:
         """The distances and ids of each query's k nearest rows, both of shape (n_queries, k).
 
+        With fewer than k rows, they have a column for each row.
         They are NumPy arrays, or lazy Dask arrays if `queries` is a Dask collection or a folder.
         """
-        k, tags = check_k(k, len(self)), self._shards.tags
+        k, tags = min(check_k(k), len(self)), self._shards.tags
         id_type = np.result_type(*tags) if tags else np.dtype(np.int64)
         likes = [np.empty((0, k)), np.empty((0, k), id_type)]
         distances, ids = self._shards.answer(queries, k, itemgetter(0, 2 if tags else 1), likes)

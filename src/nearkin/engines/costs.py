@@ -110,14 +110,14 @@ def scanning(engine: str, rows: int, columns: int, queries: int) -> float:
     return 0.0 if engine == "tree" else (queries + 4) * rows * (1e-10 + 7e-12 * columns)
 
 
-def listing(neighbours: int, columns: int) -> float:
+def listing(engine: str, neighbours: int, columns: int) -> float:
     """Finding, measuring and sorting so many neighbours."""
-    return neighbours * (8e-8 + 8e-10 * columns)
+    return neighbours * ((4e-8 if engine == "tree" else 8e-8) + 8e-10 * columns)
 
 
 def measuring(engine: str | None, rows: int, columns: int, queries: int) -> float:
     """Computing the distance to each of so many rows. None is for an engine that cannot."""
     if engine is None:
         return math.inf
-    per_value = 2e-9 if engine == "pairwise" else 4e-10
+    per_value = {"pairwise": 2e-9, "tree": 3e-9}.get(engine, 3e-10)
     return queries * (CALL / 2 + rows * (1e-8 + per_value * columns))

@@ -217,7 +217,8 @@ def _terms(metric: KernelMetric, row: Floats, query: Floats, at: int) -> Any:
 
 
 @inlined
-def _run_total(metric: KernelMetric, row: Floats, query: Floats, start: int, stop: int) -> Any:
+def run_total(metric: KernelMetric, row: Floats, query: Floats, start: int, stop: int) -> Any:
+    """The total over one run of at least `LANES` columns."""
     join, sums, at = metric.form.join, _terms(metric, row, query, start), start + LANES
     while at + LANES <= stop:
         sums = join(sums, _terms(metric, row, query, at))
@@ -256,7 +257,7 @@ class _Reader:
         for run in range(len(metric.runs)):
             stop = metric.runs[run][0]
             expect(stored, later, start * stored.size, stop * stored.size)
-            total = _run_total(metric, row, query, start, stop)
+            total = run_total(metric, row, query, start, stop)
             for _ in range(metric.runs[run][1]):
                 depth -= 1
                 total = metric.form.join(total, waiting[depth])

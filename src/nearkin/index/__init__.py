@@ -1,20 +1,26 @@
 """`Index`: exact search over a set of rows that can change.
 
-    snapshot   the index at one moment; updates and compaction    ids     checking and finding ids
-    segments   immutable runs of rows, with marks for removals    filtered  searching some rows only
-    searches   one call's way through segments and filters        costs   rough timings
-    subsets    engines for filters that keep coming back
+    snapshot   the index at one moment, and updates      ids        checking and finding ids
+    schema     what holds for all rows; checks new ones  metadata   typed columns beside the rows
+    segments   immutable runs of rows, with removals     frames     metadata as data frames
+    searches   a batch's way through the segments        filters    from a user's filter to rows
+    lone       the same for one query, compiled          subsets    filters that keep coming back
+    saving     a snapshot in a file                      filtered   searching some rows only
 
 A search reads `_now` once and takes no lock. An update checks its input, makes a new snapshot under
 the lock, and puts it in `_now` as its last step.
 """
 
-from collections.abc import Callable, Mapping
+import importlib
+import itertools
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import DTypeLike
 
+from nearkin.base.arrays import Floats, Matrix, MatrixLike, Numbers
 from nearkin.base.checks import (
     MOST_ROWS,
     check_k,
@@ -25,22 +31,30 @@ from nearkin.base.checks import (
     check_rows,
     is_sparse,
     names_of,
-    narrowed,
 )
-from nearkin.base.locks import ProcessLock
-from nearkin.base.results import Lists, Ragged
-from nearkin.engines import planner
-from nearkin.index.ids import Ids, check_ids, following, is_per_query
-from nearkin.index.searches import Search, in_form
-from nearkin.index.segments import Segment, View, common_dtype, surviving_rows
+from nearkin.base.locks import ProcessLock, no_fork
+from nearkin.base.results import ABSENT, Lists, Ragged
+from nearkin.index import frames, saving
+from nearkin.index.filters import Where, excluded_rows, wanted_rows
+from nearkin.index.frames import Frame, MetadataLike
+from nearkin.index.ids import Ids, IdsLike, as_ids, check_ids, is_per_query
+from nearkin.index.metadata import Metadata
+from nearkin.index.schema import DType, Schema, check_dtype, empty_schema, rounded
+from nearkin.index.searches import Search
+from nearkin.index.segments import Segment, surviving_metadata
 from nearkin.index.snapshot import Snapshot
 from nearkin.metrics.facts import facts
 from nearkin.metrics.fitted import FittedMetric
-from nearkin.storage import Saveable, Stacked
+from nearkin.metrics.table import MetricLike
+from nearkin.storage import Saveable
+
+LONE_K = 256  # up to here, a lone query is quickest in `lone`
+LONE_PATIENCE = 4000  # lone queries that repay importing Numba for `lone`
+RECKONING = 16  # lone queries between two estimates of whether compacting pays
 
 
 class Index(Saveable):
-    """Exact nearest-neighbour search.
+    """Exact nearest-neighbour search, over rows that can change and can carry metadata.
 
     Answers are those of a float64 brute force, ordered by distance and then by order of insertion.
     The index keeps its own copy of the rows, unless they are mapped and too large for memory. Any
@@ -48,68 +62,98 @@ class Index(Saveable):
 
     Parameters
     ----------
-    rows : array-like or sparse matrix of shape (n_rows, n_columns)
+    rows : array-like or sparse matrix of shape (n_rows, n_columns), optional
         Floats, integers or booleans, in any memory layout.
     metric : str or callable
         Any name that scikit-learn accepts, "inner_product", or a function of two rows.
     p : float, optional
         The power, for `metric="minkowski"`.
     ids : array-like of shape (n_rows,), optional
-        Distinct integers or strings to report in place of row numbers.
+        Distinct integers, strings or UUIDs to report in place of row numbers.
     n_jobs : int, optional
         The most threads to use. None and -1 mean all usable cores, -2 all but one.
     metric_params : dict, optional
         The metric's own parameters, such as `w`, `V` or `VI`.
+    columns : int or list of str, optional
+        In place of `rows`, for an index that starts empty: how many columns, or their names.
+    dtype : str or NumPy type, optional
+        Round all rows to this type, such as "float32". By default no row is ever rounded.
+    metadata : data frame, dict of columns or list of dicts, optional
+        Values to keep with each row, for `where` and `metadata`.
 
-    Attributes
-    ----------
-    columns : int
-    column_names : list of str, or None
-        Those of the data frame that the rows came in.
+    Examples
+    --------
+    >>> index = Index(columns=2, dtype="float32")
+    >>> index.upsert([[0, 1], [0, 2]], ["a", "b"], metadata={"year": [2023, 2024]})
+    >>> index.search([0, 0], k=10, where={"year": 2024})
+    (array([[2.]]), array([['b']], dtype=object))
     """
 
     def __init__(
         self,
-        rows: Any,
-        metric: str | Callable[..., float] = "euclidean",
+        rows: MatrixLike | None = None,
+        metric: MetricLike = "euclidean",
         p: float | None = None,
-        ids: ArrayLike | None = None,
+        ids: IdsLike | None = None,
         n_jobs: int | None = None,
         *,
         metric_params: Mapping[str, Any] | None = None,
+        columns: int | Iterable[str] | None = None,
+        dtype: DTypeLike | None = None,
+        metadata: MetadataLike | None = None,
     ) -> None:
-        self.n_jobs, self.column_names = check_n_jobs(n_jobs), names_of(rows)
-        values = check_rows(rows, facts(metric).limits, self.n_jobs)
-        fitted = FittedMetric.find(metric, p, metric_params, values, self.n_jobs)
-        self._start(values, fitted, None if ids is None else check_ids(ids, values.shape[0]))
+        n_jobs, stored = check_n_jobs(n_jobs), None if dtype is None else check_dtype(dtype)
+        if columns is not None:
+            schema = empty_schema(columns, metric, p, metric_params)
+            self._start(
+                Snapshot([], schema._replace(dtype=stored, rounds=dtype is not None)), n_jobs
+            )
+            if rows is not None or ids is not None or metadata is not None:
+                self.add(np.empty((0, schema.columns)) if rows is None else rows, ids, metadata)
+            return
+        if rows is None:
+            raise TypeError(
+                "Pass rows or, for an index that starts empty, the number of `columns`."
+            )
+        checked = check_rows(rows, facts(metric).limits, n_jobs)
+        values = checked if stored is None else rounded(checked, stored)
+        fitted = FittedMetric.find(metric, p, metric_params, values, n_jobs)
+        count, width = values.shape
+        schema = Schema(fitted, width, names_of(rows), stored, dtype is not None)
+        schema, own, _ = schema.with_metadata(metadata, count)
+        given = None if ids is None else check_ids(ids, count)
+        self._start(saving.first_snapshot(schema, values, given, own, n_jobs, owned=False), n_jobs)
 
-    def _start(
-        self, values: Any, fitted: FittedMetric, ids: Ids | None, next_id: int | None = None
-    ) -> None:
-        """Index checked rows, of which there may be none."""
-        count, self.columns = values.shape
-        self.metric, self._lock, self.dtype = fitted.name, ProcessLock(), values.dtype
-        self._sparse_type = planner.sparse_type(values, fitted.metric)
-        # Most searches need nothing between the check and the engine.
-        self._is_plain = self._sparse_type is None and fitted.metric.is_plain
-        views = []
-        if count:
-            values = in_form(values, self._sparse_type)
-            segment = Segment(values, ids, fitted.metric, self.n_jobs, owned=False)
-            segment.settle(is_searched=True)
-            views, least = [View(segment, count)], next_id or 0
-            next_id = max(count, least) if ids is None else following(ids, least)
-        id_type = np.dtype(np.int64) if ids is None else ids.dtype
-        self._now = Snapshot(views, fitted, id_type, next_id)
+    def _start(self, now: Snapshot, n_jobs: int | None) -> None:
+        fitted = now.schema.fitted
+        self.metric, self.n_jobs, self._now, self._lock = fitted.name, n_jobs, now, ProcessLock()
+        self._is_plain = fitted.metric.is_plain  # nothing comes between the check and the engine
+        self._has_kernel = fitted.metric.form is not None and not fitted.limits.allows_nan
+
+    @classmethod
+    def from_checked(
+        cls,
+        values: Matrix,
+        fitted: FittedMetric,
+        ids: Ids | None,
+        n_jobs: int | None,
+        names: list[str] | None = None,
+    ) -> Self:
+        """An index of checked rows and ids, under a metric that is already fitted."""
+        index, schema = object.__new__(cls), Schema(fitted, values.shape[1], names)
+        Index._start(
+            index, saving.first_snapshot(schema, values, ids, {}, n_jobs, owned=False), n_jobs
+        )
+        return index
 
     def __len__(self) -> int:
         return self._now.count
 
-    def __contains__(self, name: Any) -> bool:
+    def __contains__(self, name: object) -> bool:
         now = self._now
         try:
-            return not len(now.locate(now.comparable(check_ids([name], None), "ids"))[1])
-        except TypeError:  # text among integers, or the reverse
+            return bool(now.find(now.schema.comparable(as_ids([name], "ids"), "ids"))[0] != ABSENT)
+        except TypeError:  # an id of another kind
             return False
 
     def __repr__(self) -> str:
@@ -123,14 +167,30 @@ class Index(Saveable):
         return max(views, key=lambda view: view.alive).segment.engine.name if views else "pairwise"
 
     @property
-    def ids(self) -> NDArray[Any]:
+    def ids(self) -> Ids:
         """A new array of the rows' ids, in order of insertion."""
         return self._now.ids()
 
     @property
+    def columns(self) -> int:
+        """How many values each row has."""
+        return self._now.schema.columns
+
+    @property
+    def column_names(self) -> list[str] | None:
+        """Those of the data frame that the first rows came in, if any."""
+        names = self._now.schema.names
+        return names and list(names)
+
+    @property
+    def dtype(self) -> DType:
+        """The type in which the rows are stored."""
+        return self._now.dtype
+
+    @property
     def fitted_metric(self) -> FittedMetric:
         """The metric, with whatever it has learned from the rows."""
-        return self._now.fitted
+        return self._now.schema.fitted
 
     @property
     def nbytes(self) -> int:
@@ -138,113 +198,144 @@ class Index(Saveable):
         sizes = ((view.segment, view.segment.dtype.itemsize + 1) for view in self._now.views)
         return sum(own.count * (own.width * itemsize + 16) for own, itemsize in sizes)
 
-    def search(self, queries: Any, k: int = 10, allow: Any = None) -> tuple[Any, Any]:
+    def search(
+        self,
+        queries: MatrixLike | None,
+        k: int = 10,
+        allow: IdsLike | None = None,
+        where: "Where | None" = None,
+        exclude: IdsLike | None = None,
+    ) -> tuple[Any, Any]:
         """The distances and ids of each query's k nearest rows, both of shape (n_queries, k).
 
-        With `queries=None`, the neighbours of every stored row, itself left out.
+        If there are fewer than k rows, or fewer pass the filters, the arrays have fewer columns.
 
-        `allow` is a collection of ids, and no other row is searched. If fewer than k of them are in
-        the index, the arrays have fewer columns. It can also hold one collection for each query.
-        Then, or with `queries=None`, the results are sequences with one array per query.
+        Parameters
+        ----------
+        queries : array-like or sparse matrix, or None
+            A flat array is one query. None stands for every stored row, itself left out.
+        k : int
+        allow, exclude : collection of ids, optional
+            Search only these rows; search all but these. Either can also hold one collection for
+            each query. Then, or with any filter and `queries=None`, the results are sequences with
+            one array per query.
+        where : dict or Narwhals expression, optional
+            Search only the rows whose metadata match. A dict gives each column a value or a list
+            of values, as in `{"tenant": "a", "year": [2023, 2024]}`.
         """
         now = self._now
-        if type(k) is not int or not 0 < k <= now.count or queries is None:
-            k = check_k(k, now.count, own_left_out=queries is None)
-        if queries is not None:
-            if self.column_names is not None:
-                check_names(queries, self.column_names, "queries")
-            queries = check_queries(queries, self.columns, now.fitted.limits, self.n_jobs)
-            whole = now.whole
-            if (
-                whole is not None
-                and allow is None
-                and self._is_plain
-                and type(queries) is np.ndarray
-            ):
-                found = whole.engine.nearest(queries, k, self.n_jobs)
+        if type(k) is not int or k < 1:
+            k = check_k(k)
+        if queries is None:
+            return self._search_all(now, None, k, allow, where, exclude)
+        schema = now.schema
+        if schema.names is not None:
+            check_names(queries, schema.names, "queries")
+        checked = check_queries(queries, schema.columns, schema.fitted.limits, self.n_jobs)
+        if type(checked) is np.ndarray and schema.sparse_type is None:
+            whole, is_filtered = (
+                now.direct,
+                not (allow is None and where is None and exclude is None),
+            )
+            if whole is not None and not is_filtered and self._is_plain:
+                found = whole.engine.nearest(
+                    checked, k if k < now.count else now.count, self.n_jobs
+                )
                 return found if whole.ids is None else (found[0], whole.ids.take(found[1]))
-        search = self._search(now, queries, k, allow)
-        if allow is not None and (queries is None or is_per_query(allow)):
-            counts, distances, positions = search.nearest_each(queries, k, allow)
+            is_lone = len(checked) == 1 and k <= LONE_K and (is_filtered or whole is None)
+            if is_lone and self._has_kernel and (_lone or _load_lone()):
+                subsets = excluded = None
+                now.searches += 1
+                if not now.searches % RECKONING:
+                    now = self._compacted(now, 1, k, RECKONING)
+                if not self._is_plain:
+                    schema.fitted.metric.check(checked, "queries")
+                if is_filtered:
+                    if is_per_query(allow) or is_per_query(exclude):
+                        return self._search_all(now, checked, k, allow, where, exclude)
+                    subsets = wanted_rows(now, allow, where, is_lone=True)
+                    excluded = excluded_rows(now, exclude)
+                if answer := _lone[0](now, checked, k, subsets, excluded, self.n_jobs):
+                    return answer
+        return self._search_all(now, checked, k, allow, where, exclude)
+
+    def _search_all(
+        self,
+        now: Snapshot,
+        queries: Matrix | None,
+        k: int,
+        allow: IdsLike | None,
+        where: "Where | None",
+        exclude: IdsLike | None,
+    ) -> tuple[Floats, Ids] | tuple[Lists, Lists]:
+        k = min(k, max(0, now.count - (queries is None)))
+        search = self._search(now, queries, k, allow, where, exclude)
+        is_filtered = not (allow is None and where is None and exclude is None)
+        if is_filtered and (queries is None or is_per_query(allow) or is_per_query(exclude)):
+            counts, distances, positions = search.nearest_each(queries, k)
             return Lists(counts, distances), Lists(counts, search.now.ids_at(positions))
-        found = search.nearest_own(k) if queries is None else search.nearest(queries, k, allow)
+        found = search.nearest_own(k) if queries is None else search.nearest(queries, k)
         return found[0], search.now.ids_at(found[1])
 
-    def within(self, queries: Any, radius: float, allow: Any = None) -> tuple[Lists, Lists]:
+    def within(
+        self,
+        queries: MatrixLike | None,
+        radius: float,
+        allow: IdsLike | None = None,
+        where: "Where | None" = None,
+        exclude: IdsLike | None = None,
+    ) -> tuple[Lists, Lists]:
         """The distances and ids of all rows at most `radius` away, nearest first.
 
-        Each is a sequence with one array per query. `queries=None` and `allow` are as in `search`.
+        Each is a sequence with one array per query. The other parameters are as in `search`.
         """
-        counts, distances, ids = self.within_flat(queries, radius, allow)
+        counts, distances, ids = self.within_flat(queries, radius, allow, where, exclude)
         return Lists(counts, distances), Lists(counts, ids)
 
-    def add(self, rows: Any, ids: Any = None) -> NDArray[Any]:
-        """Add rows, or one row as a flat array, and return their ids.
-
-        Without `ids`, they are the integers after the largest id that the index has ever held.
-        If a row or an id is refused, nothing is added.
-        """
-        self._check_can_change("add")
-        check_names(rows, self.column_names, "rows")
-        with self._lock.own():
-            now = self._now
-            values = check_queries(rows, self.columns, now.fitted.limits, self.n_jobs, "rows")
-            if now.count + values.shape[0] > MOST_ROWS:
-                raise ValueError(f"An index holds at most {MOST_ROWS:,} rows.")
-            new = now.new_ids(ids, values.shape[0])
-            if len(new):
-                values = narrowed(in_form(values, self._sparse_type), self.dtype)
-                now.fitted.check_added(values, self.n_jobs)
-                segment = Segment(values, new.copy(), now.fitted.metric, self.n_jobs, owned=False)
-                self._now = now.added(segment, self.n_jobs)
-        return new
-
-    def remove(self, ids: Any) -> None:
-        """Remove the rows with these ids, or with this id. If one is unknown, none is removed."""
-        self._check_can_change("remove")
-        given = check_ids(ids, None)
-        if not len(given):
-            return
-        with self._lock.own():
-            now = self._now
-            numbers, unknown = now.locate(now.comparable(given, "ids"))
-            for name in unknown[:1].tolist():
-                raise ValueError(f"The index has no row with id {name!r}. Nothing was removed.")
-            self._now = now.without(numbers, self.n_jobs)
-
-    def compact(self) -> None:
-        """Rebuild now what updates have left in pieces. The index also does so by itself."""
-        with self._lock.own():
-            self._now = self._now.compacted(self.n_jobs)
-
-    def _check_can_change(self, what: str) -> None:
-        if self._now.fitted.limits.are_distances:
-            raise ValueError(
-                f"`{what}` does not go with metric='precomputed', whose queries hold one distance "
-                "for each row. Build an index from the rows and columns that you want."
-            )
-
-    def within_flat(self, queries: Any, radius: float, allow: Any = None) -> Ragged:
+    def within_flat(
+        self,
+        queries: MatrixLike | None,
+        radius: float,
+        allow: IdsLike | None = None,
+        where: "Where | None" = None,
+        exclude: IdsLike | None = None,
+    ) -> Ragged:
         """`within` as three flat arrays: each query's count, then all distances and all ids."""
-        now = self._now
-        form = now.fitted.metric.form
-        radius = check_radius(radius, may_be_negative=form is not None and form.is_product)
+        now, checked = self._now, None
+        schema = now.schema
+        radius = check_radius(radius, may_be_negative=schema.fitted.metric.facts.is_signed)
         if queries is not None:
-            check_names(queries, self.column_names, "queries")
-            queries = check_queries(queries, self.columns, now.fitted.limits, self.n_jobs)
-        search = self._search(now, queries, 1, allow)
-        counts, distances, positions = search.within(queries, radius, allow)
+            check_names(queries, schema.names, "queries")
+            checked = check_queries(queries, schema.columns, schema.fitted.limits, self.n_jobs)
+        search = self._search(now, checked, 1, allow, where, exclude)
+        counts, distances, positions = search.within(checked, radius)
         return counts, distances, search.now.ids_at(positions)
 
-    def _search(self, now: Snapshot, queries: Any, k: int, allow: Any) -> Search:
-        """A search of this snapshot's rows, which are compacted first if that pays."""
+    def _search(
+        self,
+        now: Snapshot,
+        queries: Matrix | None,
+        k: int,
+        allow: IdsLike | None,
+        where: "Where | None",
+        exclude: IdsLike | None,
+    ) -> Search:
         if queries is not None:
-            now.fitted.metric.check(queries, "queries")
-        if allow is not None:
-            self._check_can_change("allow")
-        count = now.count if queries is None else queries.shape[0]
+            now.schema.fitted.metric.check(queries, "queries")
+        for what, given in (("allow", allow), ("where", where), ("exclude", exclude)):
+            if given is not None:
+                self._check_can_change(what)
+        now.searches += 1
+        now = self._compacted(now, now.count if queries is None else queries.shape[0], k, 1)
+        return Search(now, self.n_jobs, allow, where, exclude)
+
+    def _compacted(self, now: Snapshot, queries: int, k: int, calls: int) -> Snapshot:
+        """The same rows, which are compacted first if so many more searches make that pay."""
+        now.direct = now.whole
+        if now.whole or not now.repays_compacting(queries, k, calls):
+            return now
         lock = self._lock.own()
-        if not now.whole and now.repays_compacting(count, k) and lock.acquire(blocking=False):
+        if lock.acquire(blocking=False):
             try:
                 if self._now is now:
                     now = self._now = now.compacted(self.n_jobs)
@@ -252,74 +343,140 @@ class Index(Saveable):
                 now.give_up_compacting()
             finally:
                 lock.release()
-        return Search(now, self._sparse_type, self.n_jobs)
+        return now
 
-    def rows(self) -> Any:
-        """The rows that the index holds, in the order of `ids`. They must not be written to."""
-        return self._rows_of(self._now)
+    def add(
+        self, rows: MatrixLike, ids: IdsLike | None = None, metadata: MetadataLike | None = None
+    ) -> Ids:
+        """Add rows, or one row as a flat array, and return their ids.
 
-    def _rows_of(self, now: Snapshot) -> Any:
-        if now.views:
-            return now.whole.rows() if now.whole else surviving_rows(now.views)
-        return in_form(np.empty((0, self.columns), self.dtype), self._sparse_type)
+        Without `ids`, they are the integers after the largest id that the index has ever held.
+        `metadata` is a data frame, a list of dicts, or a dict that gives each column a value for
+        each row or one for all. If anything is refused, nothing is added.
+        """
+        self._check_can_change("add")
+        with self._lock.own():
+            now = self._now
+            schema, values = now.schema.with_rows(rows, self.n_jobs)
+            new = now.new_ids(ids, values.shape[0])
+            schema, own, _ = schema.with_metadata(metadata, len(new))
+            self._now = self._with_rows(now, [], schema, values, new.copy(), own)
+        return new
 
-    def subset(self, numbers: NDArray[np.int64]) -> "Index":
-        """An index of these rows alone, under the same metric, that reports row numbers."""
-        fitted, rows = self._now.fitted, self.rows()[numbers]
+    def upsert(self, rows: MatrixLike, ids: IdsLike, metadata: MetadataLike | None = None) -> None:
+        """Add rows, each in place of any row that has its id. The parameters are those of `add`.
+
+        It is one step: a search sees all the old rows or all the new ones. A replaced row counts as
+        newly inserted, and keeps its values in the columns that `metadata` lacks.
+        """
+        self._check_can_change("upsert")
+        with self._lock.own():
+            now = self._now
+            schema, values = now.schema.with_rows(rows, self.n_jobs)
+            new = schema.comparable(check_ids(ids, values.shape[0]), "ids")
+            schema, own, given = schema.with_metadata(metadata, len(new))
+            if lacking := now.schema.kinds.keys() - given:
+                own |= now.metadata_of(new, lacking)
+            self._now = self._with_rows(now, now.locate(new)[0], schema, values, new, own)
+
+    def remove(self, ids: IdsLike) -> None:
+        """Remove the rows with these ids, or with this id. If one is unknown, none is removed."""
+        self._check_can_change("remove")
+        given = check_ids(ids, None)
+        if not len(given):
+            return
+        with self._lock.own():
+            now = self._now
+            numbers, unknown = now.locate(now.schema.comparable(given, "ids"))
+            for name in unknown[:1].tolist():
+                raise ValueError(f"The index has no row with id {name!r}. Nothing was removed.")
+            self._now = now.updated(numbers, None, now.schema, self.n_jobs)
+
+    def compact(self) -> None:
+        """Rebuild now what updates have left in pieces. The index also does so by itself."""
+        with self._lock.own():
+            self._now = self._now.compacted(self.n_jobs)
+
+    def _with_rows(
+        self,
+        now: Snapshot,
+        removed: list[Numbers],
+        schema: Schema,
+        values: Matrix,
+        ids: Ids,
+        metadata: Metadata,
+    ) -> Snapshot:
+        if not len(ids):
+            return now if schema is now.schema else Snapshot(now.views, schema, now)
+        if now.count + len(ids) - sum(map(len, removed)) > MOST_ROWS:
+            raise ValueError(f"An index holds at most {MOST_ROWS:,} rows.")
+        segment = Segment(values, ids, metadata, schema.fitted.metric, self.n_jobs, owned=False)
+        return now.updated(removed, segment, schema.with_ids(ids), self.n_jobs)
+
+    def _check_can_change(self, what: str) -> None:
+        if self._now.schema.fitted.limits.are_distances:
+            raise ValueError(
+                f"`{what}` does not go with metric='precomputed', whose queries hold one distance "
+                "for each row. Build an index from the rows and columns that you want."
+            )
+
+    def get(self, ids: IdsLike) -> Matrix:
+        """A copy of the rows with these ids, or with this id, in the order given."""
+        now = self._now
+        return now.rows_at(now.known(ids))
+
+    def metadata(self, ids: IdsLike | None = None) -> Frame:
+        """A data frame with the metadata of these ids, in the order given; by default of `ids`.
+
+        It is from the library whose frame first brought metadata, or else from Polars.
+        """
+        now = self._now
+        positions = now.positions() if ids is None else now.known(ids)
+        columns = now.metadata_at(positions)
+        return frames.as_frame(columns, now.schema.kinds, len(positions), now.schema.library)
+
+    def rows(self) -> Matrix:
+        """All the rows, in the order of `ids`. They may be the index's own: never write to them."""
+        return self._now.rows()
+
+    def subset(self, numbers: Numbers) -> "Index":
+        """An index of these rows of `rows()` alone, under the same metric, with them as its ids."""
+        now = self._now
+        fitted, rows = now.schema.fitted, now.rows()[numbers]
         rows = rows[:, numbers] if fitted.limits.are_distances else rows
-        return self.from_checked(rows, fitted, numbers, self.n_jobs, self.column_names)
-
-    @classmethod
-    def from_checked(
-        cls,
-        values: Any,
-        fitted: FittedMetric,
-        ids: Ids | None,
-        n_jobs: int | None,
-        names: list[str] | None = None,
-        next_id: int | None = None,
-    ) -> Self:
-        """An index of checked rows and ids, under a metric that is already fitted."""
-        index = object.__new__(cls)
-        index.n_jobs, index.column_names = n_jobs, names
-        index._start(values, fitted, ids, next_id)
-        return index
+        return self.from_checked(rows, fitted, numbers, self.n_jobs, now.schema.names)
 
     def __getstate__(self) -> dict[str, Any]:
         # An engine's layout suits one CPU, so it is built again where the pickle is opened.
         now = self._now
-        contents = self._rows_of(now), now.fitted, now.given_ids(), now.next_id
+        contents = now.schema, now.rows(), saving.given_ids(now), surviving_metadata(now.views)
         return {**vars(self), "_now": contents, "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        rows, *rest = state["_now"]
-        self._start(rows.copy() if is_sparse(rows) else rows, *rest)
+        schema, rows, ids, metadata = state["_now"]
+        rows = rows.copy() if is_sparse(rows) else rows
+        now = saving.first_snapshot(schema, rows, ids, metadata, self.n_jobs, owned=False)
+        self._start(now, self.n_jobs)
 
     def to_state(self) -> dict[str, Any]:
-        now = self._now
-        if self._sparse_type or not now.views:
-            rows = self._rows_of(now)
-        else:
-            rows = Stacked((now.count, self.columns), common_dtype(now.views), now.chunks())
-        return {
-            **now.fitted.to_state(),
-            "rows": rows,
-            "ids": now.given_ids(),
-            "next_id": now.next_id,
-            "names": self.column_names,
-            "n_jobs": self.n_jobs,
-        }
+        return {**saving.to_state(self._now), "n_jobs": self.n_jobs}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        rows, ids, next_id = state["rows"], state["ids"], state["next_id"]
-        (count, columns), n_jobs = rows.shape, check_n_jobs(state["n_jobs"])
-        if next_id is not None and type(next_id) is not int:
-            raise ValueError(f"the next id is {next_id!r}")
-        fitted = FittedMetric.from_state(state, columns)
-        if count:
-            rows = check_rows(rows, fitted.limits, n_jobs)
-            fitted.metric.check(rows, "rows")
-        ids = None if ids is None else check_ids(ids, count)
-        return cls.from_checked(rows, fitted, ids, n_jobs, state["names"], next_id)
+        index, n_jobs = object.__new__(cls), check_n_jobs(state["n_jobs"])
+        Index._start(index, saving.from_state(state, n_jobs), n_jobs)
+        return index
+
+
+# Holds `lone.nearest`, once that is loaded.
+_lone: list[Callable[..., tuple[Floats, Ids] | None]] = []
+_lone_calls = itertools.count()
+
+
+def _load_lone() -> bool:
+    """Load the kernels for lone queries, if the process has others or has had many such queries."""
+    if "numba" in sys.modules or next(_lone_calls) >= LONE_PATIENCE:
+        with no_fork:
+            _lone.append(importlib.import_module("nearkin.index.lone").nearest)
+    return bool(_lone)

@@ -1,144 +1,164 @@
-"""Search some of a segment's rows: those that have not been removed, or that a filter allows.
+"""Search some of a segment's rows: those that have not been removed, and that a filter allows.
 
 Engines know nothing of this. The top k of some rows is what is left of a longer list of all rows,
 so the engine is asked for more than k, and again for more where too few were left. Once that would
 cost more than measuring each wanted row, or indexing those rows alone, that is done instead.
 """
 
+import functools
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nearkin.base.locks import cached_property
-from nearkin.base.results import ABSENT, BATCH_CELLS, Neighbours, Ragged, only
+from nearkin.base.arrays import Mask, Matrix, Numbers
+from nearkin.base.results import BATCH_CELLS, Neighbours, Ragged, only
 from nearkin.base.threads import pieces
-from nearkin.engines import planner
+from nearkin.engines import costs
 from nearkin.engines.contract import Engine
-from nearkin.engines.streamed import StreamedEngine
-from nearkin.index import costs
-from nearkin.index.ids import Ids, Numbers
 from nearkin.index.segments import Segment, View
-from nearkin.index.subsets import Subset
+from nearkin.index.subsets import Subset, among
 
 GROWTH = 4  # of a list that was too short; trades repeated searches against wasted length
 SPARE = 2.5  # standard deviations of room in the first list, if the wanted rows lie at random
 
 
 class FilteredSegment:
-    """The rows of a view, or those of them that have one of the ids in `allow`."""
+    """The rows of a view that are in `subset`, if there is one, and are not `excluded`."""
 
-    def __init__(self, view: View, allow: Ids | None) -> None:
-        self._view, self._segment = view, view.segment
-        self._allowed = None if allow is None else _distinct(view.find(allow), view.segment.count)
-        self.count = view.alive if self._allowed is None else len(self._allowed)
-        self._subset = None if self._allowed is None else view.segment.subsets.recall(self._allowed)
+    def __init__(self, view: View, subset: Subset | None, excluded: Numbers | None) -> None:
+        """`excluded` holds surviving rows, in order."""
+        self._view, self._segment, self._subset = view, view.segment, subset
+        self._excluded = np.empty(0, np.int64) if excluded is None else excluded
+        if subset and len(self._excluded):
+            self._excluded = self._excluded[among(self._excluded, subset.numbers)]
+        self.count = (_surviving(view, subset) if subset else view.alive) - len(self._excluded)
 
-    def nearest(self, queries: Any, k: int, n_jobs: int | None) -> Neighbours:
+    def nearest(self, queries: Matrix, k: int, n_jobs: int | None) -> Neighbours:
         """Each query's nearest k rows, or all of them if there are fewer."""
-        segment, k = self._segment, min(k, self.count)
+        return self._nearest(queries, min(k, self.count), 1, n_jobs)
+
+    def within(self, queries: Matrix, radius: float, n_jobs: int | None) -> Ragged:
+        segment, subset = self._segment, self._subset
         if self.count == segment.count:
-            return segment.engine.nearest(queries, k, n_jobs)
-        share = self.count / segment.count
-        unwanted = k / share - k
-        length = k + round(unwanted + SPARE * math.sqrt(unwanted / share))
-        # Engines keep scratch space for a few lengths, so similar filters should ask for the same.
-        step = 1 << max(0, (length - k).bit_length() - 3)
-        return self._nearest(queries, k, length + (k - length) % step, n_jobs)
+            return segment.engine.within(queries, radius, n_jobs)
+        if 2 * self.count >= segment.count:
+            found = segment.engine.within(queries, radius, n_jobs)
+            return only(found, self._keeps(found[2], subset))
+        # Unwanted rows could swamp the lists.
+        engine = subset and (subset.engine or keep_engine(segment, subset))
+        numbers = subset.numbers if subset and engine else self._numbers()
+        counts, distances, places = (engine or segment.engine_of(numbers)).within(
+            queries, radius, n_jobs
+        )
+        return only((counts, distances, numbers[places]), self._keeps(numbers[places], None))
 
-    def within(self, queries: Any, radius: float, n_jobs: int | None) -> Ragged:
-        if self.count == self._segment.count:
-            return self._segment.engine.within(queries, radius, n_jobs)
-        if 2 * self.count < self._segment.count:  # unwanted rows could swamp the lists
-            numbers = self._numbers()
-            counts, distances, places = self._engine(numbers, n_jobs).within(
-                queries, radius, n_jobs
-            )
-            return counts, distances, numbers[places]
-        found = self._segment.engine.within(queries, radius, n_jobs)
-        return only(found, self._keeps(found[2]))
-
-    @cached_property
-    def _keeps(self) -> Callable[[Numbers], NDArray[np.bool_]]:
-        if self._allowed is None:
-            return self._view.sees
-        return _mask(self._allowed, self._segment.count).take
+    def _keeps(self, numbers: Numbers, subset: Subset | None) -> Mask:
+        """Which of these rows are wanted. `subset` is left out if they are known to be in it."""
+        tests = [subset.mask.take(numbers)] if subset else []
+        if self._view.removed:
+            tests.append(self._view.sees(numbers))
+        if len(self._excluded):
+            tests.append(~among(numbers, self._excluded))
+        return functools.reduce(np.logical_and, tests or [np.ones(numbers.shape, bool)])
 
     def _numbers(self) -> Numbers:
-        return self._view.numbers() if self._allowed is None else self._allowed
+        numbers = self._subset.numbers if self._subset else self._view.numbers()
+        return numbers if len(numbers) == self.count else numbers[self._keeps(numbers, None)]
 
-    def _nearest(self, queries: Any, k: int, length: int, n_jobs: int | None) -> Neighbours:
-        """Try lists of this length, unless there is a quicker way."""
-        engine, count = self._segment.engine, queries.shape[0]
-        length = min(length, k + engine.count - self.count)
-        way = self._quickest(count, length - k)
-        if way == "measure":
-            return engine.nearest_among(queries, self._numbers(), k)
-        if way == "build":
-            numbers = self._numbers()
-            distances, places = self._engine(numbers, n_jobs).nearest(queries, k, n_jobs)
-            return distances, numbers[places]
+    def _nearest(self, queries: Matrix, k: int, growth: int, n_jobs: int | None) -> Neighbours:
+        """Try lists `growth` times as long as the first, unless there is a quicker way."""
+        segment, subset, count = self._segment, self._subset, queries.shape[0]
+        if self.count == segment.count:
+            return segment.engine.nearest(queries, k, n_jobs)
+        own = subset.engine if subset else None
+        if own is None:
+            extra = self._length(k, growth, segment.count) - k
+            way = quickest(segment, subset, self.count, count, extra)
+            if way == "measure":
+                return segment.engine.nearest_among(queries, self._numbers(), k)
+            own = keep_engine(segment, subset) if subset and way == "build" else None
+            if way == "build" and own is None:
+                numbers = self._numbers()
+                distances, places = segment.engine_of(numbers).nearest(queries, k, n_jobs)
+                return distances, numbers[places]
+        engine = own or segment.engine
+        length = self._length(k, growth, engine.count)
         distances, numbers = np.empty((count, k)), np.empty((count, k), np.int64)
         is_short = np.empty(count, bool)
         for part in pieces(count, BATCH_CELLS // length):
-            found = engine.nearest(queries[part], length, n_jobs)
-            is_short[part], places = _first(self._keeps(found[1]), k)
-            distances[part], numbers[part] = found[0].take(places), found[1].take(places)
+            listed, rows = engine.nearest(queries[part], length, n_jobs)
+            rows = subset.numbers.take(rows) if subset and own else rows
+            if engine.count == self.count:
+                distances[part], numbers[part], is_short[part] = listed, rows, False
+                continue
+            is_short[part], places = first_kept(self._keeps(rows, None if own else subset), k)
+            distances[part], numbers[part] = listed.take(places), rows.take(places)
         if is_short.any():
-            again = self._nearest(queries[is_short], k, length * GROWTH, n_jobs)
+            again = self._nearest(queries[is_short], k, growth * GROWTH, n_jobs)
             distances[is_short], numbers[is_short] = again
         return distances, numbers
 
-    def _quickest(self, queries: int, extra: int) -> str:
-        segment, subset = self._segment, self._subset
-        if subset and subset.engine:
-            return "build"
-        scanning = costs.scanning(segment, segment.count, queries)
-        building = costs.building(segment, self.count) - (subset.spent if subset else 0)
-        seconds = {
-            "lengthen": costs.CALL + scanning + costs.listing(segment, queries * extra),
-            "build": building + scanning * self.count / segment.count,
-            "measure": costs.measuring(segment, self.count, queries),
-        }
-        way = min(seconds, key=seconds.__getitem__)
-        if subset and way != "build":
-            subset.spent += seconds[way]
-        return way
-
-    def _engine(self, numbers: Numbers, n_jobs: int | None) -> Engine:
-        """One for the wanted rows alone."""
-        subset = self._subset or Subset(numbers)
-        engine = subset.engine or _build(self._segment, numbers, n_jobs)
-        if not isinstance(engine, StreamedEngine):  # which builds anew for every search
-            subset.engine = engine
-        return engine
+    def _length(self, k: int, growth: int, rows: int) -> int:
+        first = first_length(k, self.count + len(self._excluded), rows, len(self._excluded))
+        return min(growth * first, k + rows - self.count)
 
 
-def _build(segment: Segment, numbers: Numbers, n_jobs: int | None) -> Engine:
-    if len(numbers) <= planner.piece_size(segment.width, is_short_of_memory=segment.is_streamed):
-        return segment.build(segment.rows(numbers))
-    return segment.streamed(len(numbers), lambda part: segment.rows(numbers[part]))
+def _surviving(view: View, subset: Subset) -> int:
+    alive, count = subset.counted
+    if alive != view.alive:
+        numbers = subset.numbers
+        count = int(np.count_nonzero(view.sees(numbers))) if view.removed else len(numbers)
+        subset.counted = view.alive, count
+    return count
 
 
-def _mask(numbers: Numbers, count: int) -> NDArray[np.bool_]:
-    mask = np.zeros(count + 1, bool)  # `ABSENT` falls on the last
-    mask[numbers] = True
-    return mask[:count]
+@functools.lru_cache(256)
+def first_length(k: int, wanted: int, rows: int, excluded: int) -> int:
+    """A length of list that nearly always holds k wanted rows, if so many of the `rows` are.
+
+    Rows that are excluded by name are often the very nearest, so each takes a place.
+    """
+    share, k_more = wanted / rows, k + min(excluded, 4 * k + 16)
+    unwanted = k_more / share - k_more
+    length = k_more + round(unwanted + SPARE * math.sqrt(unwanted / share))
+    # Engines keep scratch space for a few lengths, so similar filters should ask for the same.
+    step = 1 << max(0, (length - k).bit_length() - 3)
+    return length + (k - length) % step
 
 
-def _distinct(numbers: Numbers, count: int) -> Numbers:
-    """The numbers other than `ABSENT`, in order, once each."""
-    if not len(numbers) or (numbers[0] != ABSENT and (numbers[1:] > numbers[:-1]).all()):
-        return numbers
-    if 64 * len(numbers) > count:
-        return np.flatnonzero(_mask(numbers, count))
-    ordered = np.sort(numbers)
-    return ordered.compress(ordered != np.append(ABSENT, ordered[:-1]))
+def quickest(segment: Segment, subset: Subset | None, wanted: int, queries: int, extra: int) -> str:
+    """ "lengthen" the lists by `extra`, "measure" the `wanted` rows, or "build" an engine of them.
+
+    What a subset has lost for want of its own engine counts towards building one.
+    """
+    kind, width = segment.kind, segment.width
+    scanning = costs.scanning(kind, segment.count, width, queries)
+    seconds = {
+        "lengthen": costs.CALL + scanning + costs.listing(kind, queries * extra, width),
+        "measure": costs.measuring(
+            kind if segment.engine.can_measure else None, wanted, width, queries
+        ),
+        "build": costs.building(wanted, width) + scanning * wanted / segment.count,
+    }
+    way = min(seconds, key=seconds.__getitem__)
+    if subset and subset.is_kept and way != "build":
+        subset.spent += seconds[way]
+        if subset.spent > seconds["build"]:
+            subset.spent = 0.0
+            return "build" if segment.subsets.has_room(subset) else way
+    return way
 
 
-def _first(is_kept: NDArray[np.bool_], k: int) -> tuple[NDArray[np.bool_], Numbers]:
+def keep_engine(segment: Segment, subset: Subset) -> Engine | None:
+    """Give a subset an engine of its own, if there is room for one."""
+    if not segment.subsets.has_room(subset):
+        return None
+    engine = segment.build(segment.rows(subset.numbers))
+    segment.subsets.give(subset, engine)
+    return engine
+
+
+def first_kept(is_kept: Mask, k: int) -> tuple[Mask, Numbers]:
     """Which lists keep fewer than k, and for the others the flat positions of the first k."""
     queries, length = is_kept.shape
     kept = np.flatnonzero(is_kept)

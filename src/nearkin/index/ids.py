@@ -1,23 +1,31 @@
 """What users call their rows, and the way back from an id to a row."""
 
 import itertools
+import uuid
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
+from nearkin.base.arrays import Array, Ints, Numbers
 from nearkin.base.results import ABSENT
 
-Ids = NDArray[Any]
-Numbers = NDArray[np.int64]
+Ids = Array  # of integers, strings or UUIDs
+IdsLike = ArrayLike | Iterable[object] | uuid.UUID  # one id, or a collection of them
+ID_KINDS: dict[str, type | tuple[type, ...]] = {
+    "integers": (int, np.integer),
+    "strings": str,
+    "UUIDs": uuid.UUID,
+}
+NO_ROWS = np.empty(0, np.int64)
 TABLE_SPAN = 4  # integer ids that are on average no farther apart are looked up in a plain table
 _INT64 = range(-(2**63), 2**63)
 
 
 def as_ids(given: Any, what: str) -> Ids:
-    """One id or a collection of them, as an array of integers or of strings. It may be `given`."""
+    """One id or a collection of them, as an array with one kind of id. It may be `given`."""
     if isinstance(given, range) and given.start in _INT64 and given.stop in _INT64:
         return np.arange(given.start, given.stop, given.step, dtype=np.int64)
     if hasattr(given, "__array__"):
@@ -32,17 +40,20 @@ def as_ids(given: Any, what: str) -> Ids:
         raise ValueError(f"{what} must be one-dimensional, but has shape {ids.shape}.")
     if ids.dtype != object or not len(ids):
         return ids
-    kinds = str if isinstance(ids[0], str) else int | np.integer
+    kinds = ID_KINDS[kind_of(ids)]
     if wrong := {
         kind for kind in set(map(type, ids)) if kind is bool or not issubclass(kind, kinds)
     }:
         row = next(row for row, value in enumerate(ids) if type(value) in wrong)
-        hint = " For a mask, pass index.ids[mask]." * isinstance(ids[row], bool | np.bool_)
+        hint = " To filter by a property, give it as metadata and use `where`." * isinstance(
+            ids[row], bool | np.bool_
+        )
         raise TypeError(
-            f"{what} must be all integers or all strings; row {row} has {ids[row]!r}.{hint}"
+            f"{what} must be all integers, all strings or all UUIDs; "
+            f"row {row} has {ids[row]!r}.{hint}"
         )
     try:
-        return ids if kinds is str else ids.astype(np.int64)
+        return ids.astype(np.int64) if kind_of(ids) == "integers" else ids
     except OverflowError:
         return np.fromiter(map(int, ids), object)
 
@@ -54,7 +65,11 @@ def check_ids(given: Any, count: int | None) -> Ids:
     ids = as_ids(given, "ids").copy()
     if count is not None and len(ids) != count:
         raise ValueError(f"ids has shape {ids.shape}, but there are {count} rows.")
-    if len(ids) > 1:
+    if ids.dtype == object:
+        has_repeats = len(set(ids.tolist())) < len(ids)
+    else:
+        has_repeats = len(ids) > 1 and not (ids[1:] > ids[:-1]).all()  # or they are out of order
+    if has_repeats:
         ordered = np.sort(ids)
         for repeated in ordered[1:][ordered[1:] == ordered[:-1]][:1]:
             first, second = np.flatnonzero(ids == repeated)[:2]
@@ -62,15 +77,31 @@ def check_ids(given: Any, count: int | None) -> Ids:
     return ids
 
 
-def is_collection(value: Any) -> bool:
+def kind_of(ids: Ids) -> str:
+    """The key in `ID_KINDS` for at least one id."""
+    if ids.dtype.kind in "iu":
+        return "integers"
+    first = ids[0]
+    return (
+        "strings"
+        if isinstance(first, str)
+        else "UUIDs"
+        if isinstance(first, uuid.UUID)
+        else "integers"
+    )
+
+
+def is_collection(value: object) -> bool:
+    if type(value) is int or type(value) is str:
+        return False
     return isinstance(value, Iterable) and not isinstance(value, str | bytes)
 
 
 def following(ids: Ids, least: int = 0) -> int | None:
-    """The first integer from `least` on that is above all of `ids`, or None if they are strings."""
+    """The first integer from `least` on that is above all of `ids`, or None for other kinds."""
     if not len(ids):
         return least
-    return None if isinstance(ids[0], str) else max(least, int(ids.max()) + 1)
+    return None if kind_of(ids) != "integers" else max(least, int(ids.max()) + 1)
 
 
 def common_type(old: np.dtype[Any], ids: Ids) -> np.dtype[Any]:
@@ -116,12 +147,12 @@ def _in_range(count: int, ids: Numbers) -> Numbers:
     return ids if is_known.all() else np.where(is_known, ids, ABSENT)
 
 
-def _in_table(low: int, table: NDArray[np.int32], ids: Numbers) -> Numbers:
+def _in_table(low: int, table: Ints, ids: Numbers) -> Numbers:
     places = np.minimum((ids - low).view(np.uint64), len(table) - 1).view(np.int64)
     return table.take(places).astype(np.int64)
 
 
-def _in_sorted(ordered: Numbers, order: NDArray[np.int32], ids: Numbers) -> Numbers:
+def _in_sorted(ordered: Numbers, order: Ints, ids: Numbers) -> Numbers:
     places = np.minimum(ordered.searchsorted(ids), len(ordered) - 1)
     return np.where(ordered[places] == ids, order[places], np.int64(ABSENT))
 
@@ -130,27 +161,28 @@ def _in_dict(places: dict[Any, int], ids: Ids) -> Numbers:
     return np.fromiter(map(places.get, ids.tolist(), itertools.repeat(ABSENT)), np.int64, len(ids))
 
 
-def is_per_query(allow: Any) -> bool:
-    """Whether `allow` is a sequence of collections of ids."""
-    if hasattr(allow, "ndim") and allow.ndim != 1:
-        return bool(allow.ndim and len(allow))
-    is_ordered = isinstance(allow, Sequence) or hasattr(allow, "__array__")
-    return is_ordered and is_collection(allow) and is_collection(next(iter(allow), None))
+def is_per_query(given: Any) -> bool:
+    """Whether this is a sequence of collections of ids."""
+    if given is None or (type(given) is np.ndarray and given.ndim == 1 and given.dtype.kind != "O"):
+        return False
+    if hasattr(given, "ndim") and given.ndim != 1:
+        return bool(given.ndim and len(given))
+    is_ordered = type(given) is list or isinstance(given, Sequence) or hasattr(given, "__array__")
+    return is_ordered and is_collection(given) and is_collection(next(iter(given), None))
 
 
-def filters(allow: Any, queries: int) -> list[tuple[Any, list[int]]] | None:
-    """Each distinct filter with the queries that share it, or None if `allow` is one for all."""
-    if not is_per_query(allow):
+def for_each_query(given: Any, queries: int, what: str) -> list[IdsLike] | None:
+    """Each query's own collection of ids, or None if `given` is one for all."""
+    if not is_per_query(given):
         return None
-    if len(allow) != queries:
+    if len(given) != queries:
         raise ValueError(
-            f"allow has {len(allow)} collections of ids, but there are {queries} queries."
+            f"{what} has {len(given)} collections of ids, but there are {queries} queries."
         )
-    groups: dict[int, tuple[Any, list[int]]] = {}
-    for query, own in enumerate(np.asarray(allow) if hasattr(allow, "__array__") else allow):
+    each = list(np.asarray(given) if hasattr(given, "__array__") else given)
+    for query, own in enumerate(each):
         if not is_collection(own):
             raise TypeError(
-                f"allow holds collections of ids, but for query {query} it has {own!r}."
+                f"{what} holds collections of ids, but for query {query} it has {own!r}."
             )
-        groups.setdefault(id(own), (own, []))[1].append(query)
-    return list(groups.values())
+    return each

@@ -6,10 +6,10 @@ Queries have been checked. Results hold positions, which the snapshot turns into
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from nearkin.base.arrays import Matrix
 from nearkin.base.checks import is_sparse
 from nearkin.base.results import (
     ABSENT,
@@ -29,109 +29,149 @@ from nearkin.base.results import (
 )
 from nearkin.base.threads import pieces
 from nearkin.index.filtered import FilteredSegment
-from nearkin.index.ids import as_ids, filters
-from nearkin.index.segments import surviving_rows
+from nearkin.index.filters import Where, excluded_rows, wanted_rows
+from nearkin.index.ids import Ids, IdsLike, as_ids, for_each_query
+from nearkin.index.schema import in_form
 from nearkin.index.snapshot import Snapshot
 from nearkin.metrics.forms import UNDEFINED
 
 _UNDEFINED_DISTANCE = math.sqrt(UNDEFINED)
+LONGER = 256  # queries that exclude no more ids than this each are searched as one batch
 
-
-def in_form(values: Any, sparse_type: type | None) -> Any:
-    """The same table, as a sparse matrix of this type or else as an array."""
-    if sparse_type is None:
-        return values.toarray() if is_sparse(values) else values
-    return values if type(values) is sparse_type else sparse_type(values)
+# Takes queries, the ids that they allow and exclude, and how many rows may be dropped afterwards.
+Answer = Callable[[Matrix, IdsLike | None, IdsLike | None, int], Ragged]
 
 
 @dataclass
 class Search:
     now: Snapshot
-    sparse_type: type | None  # the rows' own
     n_jobs: int | None
+    allow: IdsLike | None = None
+    where: "Where | None" = None
+    exclude: IdsLike | None = None
 
-    def nearest(self, queries: Any, k: int, allow: Any = None) -> Neighbours:
-        """Each query's k nearest allowed rows, or all of them if there are fewer."""
-        return self._finished(self._nearest(queries, k, allow))
+    def nearest(self, queries: Matrix, k: int) -> Neighbours:
+        """Each query's k nearest wanted rows, or all of them if there are fewer."""
+        return self._finished(self._nearest(queries, k, self.allow, self.exclude))
 
     def nearest_own(self, k: int) -> Neighbours:
-        """The k nearest others of each row."""
+        """The k nearest others of each row, without a filter."""
         shape, positions, done = (self.now.count, k), self.now.positions(), 0
         distances, others = np.empty(shape), np.empty(shape, np.int64)
-        for rows in self.now.chunks():
+        for rows in self.now.chunks() if k else ():
             for part in pieces(rows.shape[0], BATCH_CELLS // k):
                 own = slice(done + part.start, done + part.stop)
-                found = self._nearest(rows[part], k + 1, None)
+                found = self._nearest(rows[part], k + 1, None, None)
                 distances[own], others[own] = without_self(found, positions[own])
             done += rows.shape[0]
         return self._finished((distances, others))
 
-    def nearest_each(self, queries: Any, k: int, allow: Any) -> Ragged:
+    def nearest_each(self, queries: Matrix | None, k: int) -> Ragged:
         """`nearest` where lists can differ in length: with a filter each, or for the rows."""
 
-        def answer(some: Any, own: Any) -> Ragged:
-            return as_ragged(self.nearest(some, k + (queries is None), own))
+        def answer(
+            some: Matrix, allow: IdsLike | None, exclude: IdsLike | None, spare: int
+        ) -> Ragged:
+            length = k + (queries is None) + spare
+            return as_ragged(self._finished(self._nearest(some, length, allow, exclude)))
 
-        return at_most(self._lists(queries, allow, answer), k)
+        return at_most(self._lists(queries, answer), k)
 
-    def within(self, queries: Any, radius: float, allow: Any) -> Ragged:
-        """All allowed rows at most `radius` from each query."""
-        if self.now.fitted.limits.allows_nan:
+    def within(self, queries: Matrix | None, radius: float) -> Ragged:
+        """All wanted rows at most `radius` from each query."""
+        if self.now.schema.fitted.limits.allows_nan:
             radius = min(radius, _UNDEFINED_DISTANCE / 1.1)
 
-        def answer(some: Any, own: Any) -> Ragged:
-            filtered, parts = self._filtered(own), []
+        def answer(some: Matrix, allow: IdsLike | None, exclude: IdsLike | None, _: int) -> Ragged:
+            filtered, parts = self._filtered(allow, exclude), []
             for part in self._parts(some):
-                lists = [shifted(s.within(part, radius, self.n_jobs), at) for s, at in filtered]
+                lists = [shifted(own.within(part, radius, self.n_jobs), at) for own, at in filtered]
                 parts.append(merge_ragged(lists or [as_ragged(blank(part.shape[0], 0))]))
             return joined(parts)
 
-        return self._lists(queries, allow, answer)
+        return self._lists(queries, answer)
 
-    def _nearest(self, queries: Any, k: int, allow: Any) -> Neighbours:
-        filtered, parts = self._filtered(allow), []
+    def _nearest(
+        self, queries: Matrix, k: int, allow: IdsLike | None, exclude: IdsLike | None
+    ) -> Neighbours:
+        filtered, parts = self._filtered(allow, exclude), []
         for part in self._parts(queries):
-            lists = [shifted(s.nearest(part, k, self.n_jobs), at) for s, at in filtered]
+            lists = [shifted(own.nearest(part, k, self.n_jobs), at) for own, at in filtered]
             parts.append(merge(lists, k) if lists else blank(part.shape[0], 0))
         return joined(parts)
 
-    def _lists(self, queries: Any, allow: Any, answer: Callable[[Any, Any], Ragged]) -> Ragged:
+    def _lists(self, queries: Matrix | None, answer: Answer) -> Ragged:
         """Call `answer` with each filter and its queries. None stands for the rows themselves."""
         now = self.now
         if queries is None:
-            if not now.count:
-                return as_ragged(blank(0, 0))
-            rows = now.whole.rows() if now.whole else surviving_rows(now.views)
-            found = self._lists(rows, allow, answer)
+            found = self._lists(now.rows(), answer)
             return only(found, found[2] != np.repeat(now.positions(), found[0]))
-        groups = filters(allow, queries.shape[0])
-        if groups is None:
-            return answer(queries, allow)
-        found = joined([answer(queries[members], own) for own, members in groups])
-        return reordered(found, np.argsort(np.concatenate([members for _, members in groups])))
+        count = queries.shape[0]
+        allowed = for_each_query(self.allow, count, "allow")
+        excluded = for_each_query(self.exclude, count, "exclude")
+        if allowed is None and excluded is None:
+            return answer(queries, self.allow, self.exclude, 0)
+        # Queries share a search if they allow the same. A few excluded rows are dropped afterwards.
+        own_ids = [as_ids(own, "exclude") for own in excluded or ()]
+        groups: dict[tuple[int, int], list[int]] = {}
+        for query in range(count):
+            is_long = excluded is not None and len(own_ids[query]) > LONGER
+            key = (
+                id(allowed[query]) if allowed else 0,
+                id(excluded[query]) if excluded and is_long else 0,
+            )
+            groups.setdefault(key, []).append(query)
+        parts = []
+        for (_, long_list), members in groups.items():
+            allow = allowed[members[0]] if allowed else self.allow
+            if excluded is None or long_list:
+                exclude = own_ids[members[0]] if long_list else self.exclude
+                parts.append(answer(queries[members], allow, exclude, 0))
+            else:
+                dropped = [own_ids[query] for query in members]
+                found = answer(queries[members], allow, None, max(map(len, dropped)))
+                parts.append(self._without(found, dropped))
+        return reordered(joined(parts), np.argsort(np.concatenate(list(groups.values()))))
 
-    def _filtered(self, allow: Any) -> list[tuple[FilteredSegment, int]]:
+    def _without(self, found: Ragged, dropped: list[Ids]) -> Ragged:
+        """Each list less the rows with its own ids."""
+        now, queries = self.now, np.arange(len(dropped))
+        given = [now.schema.comparable(own, "exclude") for own in dropped if len(own)]
+        if not given:
+            return found
+        if len({own.dtype for own in given}) > 1:  # NumPy would mix int64 and uint64 as floats
+            given = [own.astype(object) for own in given]
+        positions = now.find(np.concatenate(given))
+        pairs = positions * len(queries) + np.repeat(queries, list(map(len, dropped)))
+        return only(found, ~np.isin(found[2] * len(queries) + np.repeat(queries, found[0]), pairs))
+
+    def _filtered(
+        self, allow: IdsLike | None, exclude: IdsLike | None
+    ) -> list[tuple[FilteredSegment, int]]:
         """Each segment that has rows to search, with its first position."""
-        if allow is not None:
-            allow = self.now.comparable(as_ids(allow, "allow"), "allow")
-        filtered = zip(
-            (FilteredSegment(view, allow) for view in self.now.views), self.now.starts, strict=True
-        )
-        return [(segment, start) for segment, start in filtered if segment.count]
+        subsets = wanted_rows(self.now, allow, self.where)
+        excluded, filtered = excluded_rows(self.now, exclude), []
+        for at, (view, start) in enumerate(zip(self.now.views, self.now.starts, strict=True)):
+            own = FilteredSegment(
+                view, subsets[at] if subsets else None, excluded[at] if excluded else None
+            )
+            filtered += [(own, start)] * (own.count > 0)
+        return filtered
 
-    def _parts(self, queries: Any) -> Iterable[Any]:
+    def _parts(self, queries: Matrix) -> Iterable[Matrix]:
         """The queries in the rows' own form, sparse or dense, a bounded amount at a time."""
-        is_ready = is_sparse(queries) == (self.sparse_type is not None)
-        if is_ready or self.now.fitted.limits.are_distances:
+        schema = self.now.schema
+        is_ready = is_sparse(queries) == (schema.sparse_type is not None)
+        if is_ready or schema.fitted.limits.are_distances or not self.now.views:
             return [queries]
         chunks = pieces(queries.shape[0], 4 * BATCH_CELLS // queries.shape[1]) or [slice(0)]
-        return (in_form(queries[chunk], self.sparse_type) for chunk in chunks)
+        return (in_form(queries[chunk], schema.sparse_type) for chunk in chunks)
 
     def _finished(self, found: Neighbours) -> Neighbours:
-        (distances, positions), limits = found, self.now.fitted.limits
+        (distances, positions), limits = found, self.now.schema.fitted.limits
         if limits.allows_nan:
             distances[distances >= _UNDEFINED_DISTANCE] = np.nan
-        if limits.are_distances and (positions[:, -1] == ABSENT).any():
+        if limits.are_distances and (positions[:, -1:] == ABSENT).any():
             query = np.argmin(positions[:, -1])
             raise ValueError(
                 f"{positions.shape[1]} neighbours are wanted, but row {query} of the sparse "

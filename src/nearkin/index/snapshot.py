@@ -5,67 +5,142 @@ and a row is copied a number of times that grows with the logarithm of the index
 *position* counts through all segments, removed rows included, so positions follow insertion.
 """
 
+import bisect
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nearkin.base.arrays import Matrix, Numbers
 from nearkin.base.results import ABSENT
-from nearkin.index import costs
-from nearkin.index.ids import Ids, Numbers, as_ids, check_ids, common_type, following
-from nearkin.index.segments import Segment, View, surviving_rows
-from nearkin.metrics.fitted import FittedMetric
+from nearkin.engines import costs
+from nearkin.index.ids import NO_ROWS, Ids, IdsLike, as_ids, check_ids
+from nearkin.index.metadata import Metadata, stacked, taken
+from nearkin.index.schema import DType, Schema, in_form
+from nearkin.index.segments import (
+    Segment,
+    View,
+    common_dtype,
+    is_tiny,
+    stacked_rows,
+    surviving_metadata,
+    surviving_rows,
+)
+
+if TYPE_CHECKING:
+    from nearkin.engines.listed import Pad
 
 SIZE_RATIO = 16  # more means fewer segments to search, and more copying
 REMOVED_SHARE = 1 / 16  # of a segment, beyond which it is rebuilt
-# A segment this small is copied with every addition, which costs less than searching one more.
-TINY_ROWS, TINY_CELLS = 128, 2**15
 
 
 class Snapshot:
     def __init__(
-        self,
-        views: Sequence[View],
-        fitted: FittedMetric,
-        id_type: np.dtype[Any],
-        next_id: int | None,
+        self, views: Sequence[View], schema: Schema, before: "Snapshot | None" = None
     ) -> None:
-        """`next_id` is above every id that the index has held, or None if they are strings."""
-        self.views, self.fitted, self.id_type, self.next_id = views, fitted, id_type, next_id
-        self.count = sum(view.alive for view in views)
+        """`before` is the snapshot that this one was made from."""
+        self.views, self.schema, self.count = views, schema, sum(view.alive for view in views)
         self.starts = [0, *itertools.accumulate(view.segment.count for view in views)][:-1]
         # The only segment, if a search needs nothing but its engine and its ids.
         self.whole = views[0].segment if len(views) == 1 and not views[0].removed else None
+        # The same, unless the next addition is likely to replace it before it repays an engine.
+        self.direct = None if before and self.whole and self.whole.is_tiny else self.whole
+        self.version = object()  # stands for it in a key, without keeping its rows alive
+        self.pads: list[Pad] = before.pads if before else []  # idle scratch space
+        self.searches: int = before.searches if before else 0  # since the last sizeable merge
         self._wasted = 0.0  # seconds that searches would have saved on one segment
+
+    @property
+    def dtype(self) -> DType:
+        """A type that holds all the rows exactly."""
+        if self.views:
+            return common_dtype(self.views)
+        return np.dtype(np.float64) if self.schema.dtype is None else self.schema.dtype
+
+    def rows(self) -> Matrix:
+        """The surviving rows, which must not be written to."""
+        if self.views:
+            return self.whole.rows() if self.whole else surviving_rows(self.views)
+        return in_form(np.empty((0, self.schema.columns), self.dtype), self.schema.sparse_type)
+
+    def chunks(self) -> Iterator[Matrix]:
+        """The surviving rows, in order."""
+        return (chunk for view in self.views for chunk in view.chunks())
 
     def ids(self) -> Ids:
         """A new array of the surviving rows' ids."""
-        own = [view.ids() for view in self.views] or [np.empty(0)]
-        return np.concatenate(own, dtype=self.id_type, casting="unsafe")
-
-    def given_ids(self) -> Ids | None:
-        """The same, or None if they are still the row numbers."""
-        return None if self.whole and self.whole.ids is None else self.ids()
-
-    def ids_at(self, positions: Numbers) -> Ids:
-        first = self.views[0].segment.ids if self.views else None
-        ids = positions if first is None else first.take(positions, mode="clip")
-        ids = ids.astype(self.id_type, copy=ids is positions and not self.whole)
-        for view, start in zip(self.views[1:], self.starts[1:], strict=True):
-            assert view.segment.ids is not None
-            is_later = positions >= start  # those of yet later segments are overwritten in turn
-            ids[is_later] = view.segment.ids.take(positions[is_later] - start, mode="clip")
-        return ids
+        return _ids(self.views, self.schema.id_type)
 
     def positions(self) -> Numbers:
         """Those of the surviving rows."""
         own = [view.numbers() + start for view, start in zip(self.views, self.starts, strict=True)]
         return np.concatenate(own or [np.empty(0, np.int64)])
 
-    def chunks(self) -> Iterator[Any]:
-        """The surviving rows, in order."""
-        return (chunk for view in self.views for chunk in view.chunks())
+    def ids_at(self, positions: Numbers) -> Ids:
+        first = self.views[0].segment.ids if self.views else None
+        ids = positions if first is None else first.take(positions, mode="clip")
+        ids = ids.astype(self.schema.id_type, copy=ids is positions and not self.whole)
+        for view, start in zip(self.views[1:], self.starts[1:], strict=True):
+            assert view.segment.ids is not None
+            is_later = positions >= start  # those of yet later segments are overwritten in turn
+            ids[is_later] = view.segment.ids.take(positions[is_later] - start, mode="clip")
+        return ids
+
+    def few_ids_at(self, positions: list[int]) -> Ids:
+        """`ids_at` for one short list, as an array with one row."""
+        ids = []
+        for position in positions:
+            at = bisect.bisect(self.starts, position) - 1
+            own = self.views[at].segment.ids
+            ids.append(position if own is None else own.item(position - self.starts[at]))
+        return np.array([ids], self.schema.id_type)
+
+    def rows_at(self, positions: Numbers) -> Matrix:
+        """A copy of these rows."""
+        order, parts = self._by_segment(positions)
+        if not parts:
+            return in_form(np.empty((0, self.schema.columns), self.dtype), self.schema.sparse_type)
+        rows = stacked_rows((own.rows(numbers) for own, numbers in parts), len(order), self.dtype)
+        return rows if len(parts) == 1 else rows[order]
+
+    def metadata_at(self, positions: Numbers) -> Metadata:
+        order, parts = self._by_segment(positions)
+        some = [taken(segment.metadata, numbers) for segment, numbers in parts]
+        return taken(stacked(some, [len(numbers) for _, numbers in parts]), order)
+
+    def metadata_of(self, ids: Ids, names: Iterable[str]) -> Metadata:
+        """These columns for these ids, with missing values for an id that no row has."""
+        positions = self.find(ids)
+        is_known = positions != ABSENT
+        known = self.metadata_at(positions[is_known])
+        whole = stacked([{name: known[name] for name in names if name in known}, {}], [0, 1])
+        return taken(whole, np.where(is_known, np.cumsum(is_known) - 1, -1))
+
+    def _by_segment(self, positions: Numbers) -> tuple[Numbers, list[tuple[Segment, Numbers]]]:
+        """The order that undoes this grouping, and each segment's share of the positions."""
+        homes = np.searchsorted(self.starts, positions, "right") - 1
+        parts = [
+            (self.views[at].segment, positions[homes == at] - self.starts[at])
+            for at in np.unique(homes).tolist()
+        ]
+        return np.argsort(np.argsort(homes, kind="stable")), parts
+
+    def find(self, ids: Ids) -> Numbers:
+        """The position of each id's row, or `ABSENT`."""
+        positions = np.full(len(ids), ABSENT)
+        for view, start in zip(self.views if len(ids) else (), self.starts, strict=False):
+            own = view.find(ids)
+            np.add(own, start, out=positions, where=own != ABSENT)
+        return positions
+
+    def known(self, given: IdsLike) -> Numbers:
+        """The positions of a user's ids, all of which must be in the index."""
+        ids = self.schema.comparable(as_ids(given, "ids"), "ids")
+        positions = self.find(ids)
+        for name in ids[positions == ABSENT][:1].tolist():
+            raise ValueError(f"The index has no row with id {name!r}.")
+        return positions
 
     def locate(self, ids: Ids) -> tuple[list[Numbers], Ids]:
         """The numbers of each view's rows with these ids, and the ids that no row has."""
@@ -76,61 +151,56 @@ class Snapshot:
             ids = ids[own == ABSENT]
         return numbers, ids
 
-    def comparable(self, ids: Ids, what: str) -> Ids:
-        """`ids`, if they are of this index's kind."""
-        if len(ids) and isinstance(ids[0], str) != (self.next_id is None):
-            kind = "strings" if self.next_id is None else "integers"
-            raise TypeError(
-                f"{what} holds {ids[:1].tolist()[0]!r}, but this index's ids are {kind}."
-            )
-        return ids
-
-    def new_ids(self, given: Any, count: int) -> Ids:
+    def new_ids(self, given: IdsLike | None, count: int) -> Ids:
         """Checked ids for so many more rows."""
+        schema = self.schema
         if given is None:
-            if self.next_id is None and count:
-                raise ValueError("This index's ids are strings, so new rows need `ids`.")
-            return as_ids(range(self.next_id or 0, (self.next_id or 0) + count), "ids")
-        ids = self.comparable(check_ids(given, count), "ids")
-        if count and (self.next_id is None or int(ids.min()) < self.next_id):
-            free = self.locate(ids)[1]
-            if len(free) < count:
-                row = np.append(ids[: len(free)] != free, True).argmax()
+            if schema.next_id is None and count:
+                raise ValueError(f"This index's ids are {schema.id_kind}, so new rows need `ids`.")
+            return as_ids(range(schema.next_id or 0, (schema.next_id or 0) + count), "ids")
+        ids = schema.comparable(check_ids(given, count), "ids")
+        if count and self.views and (schema.next_id is None or int(ids.min()) < schema.next_id):
+            for row in np.flatnonzero(self.find(ids) != ABSENT)[:1]:
                 raise ValueError(
-                    f"Row {row} has id {ids.tolist()[row]!r}, which is already in the index. "
-                    "Nothing was added."
+                    f"Row {row} has id {ids.item(row)!r}, which is already in the index. "
+                    "Nothing was added. To replace rows, use upsert."
                 )
         return ids
 
-    def added(self, segment: Segment, n_jobs: int | None) -> "Snapshot":
-        assert segment.ids is not None
-        id_type = common_type(self.id_type, segment.ids)
-        next_id = following(segment.ids, self.next_id or 0)
-        views = [*self.views, View(segment, segment.count)]
-        return Snapshot(views, self.fitted, id_type, next_id)._tidied(n_jobs)
-
-    def without(self, numbers: Sequence[Numbers], n_jobs: int | None) -> "Snapshot":
-        """Remove these rows of each view."""
+    def updated(
+        self, removed: Sequence[Numbers], added: Segment | None, schema: Schema, n_jobs: int | None
+    ) -> "Snapshot":
+        """Without these rows of each view, if any are given, and with one more segment."""
         views = []
-        for view, own in zip(self.views, numbers, strict=True):
-            if len(own):
+        for view, own in zip(self.views, removed or itertools.repeat(NO_ROWS), strict=False):
+            if not len(own):
+                views.append(view)
+            elif len(own) < view.alive:
                 view.segment.stamp(own, view.alive)
-            if len(own) < view.alive:
                 views.append(View(view.segment, view.alive - len(own)))
-        return self._with(views)._tidied(n_jobs)
+        if added is not None:
+            views.append(View(added, added.count))
+        if schema.fitted.metric.learned and views:
+            return _relearned(views, schema, n_jobs)
+        runs = _runs(views, self.searches)
+        tidy = [run[0] if _is_tidy(run) else _merged(run, schema, n_jobs) for run in runs]
+        snapshot = Snapshot(_settled(tidy), schema, self)
+        if added is not None and not tidy[-1].segment.is_tiny:
+            snapshot.searches = 0
+        return snapshot
 
     def compacted(self, n_jobs: int | None) -> "Snapshot":
         """The same rows in one segment, apart from those that do not fit in memory."""
         views: list[View] = []
         for is_streamed, group in itertools.groupby(self.views, lambda v: v.segment.is_streamed):
             run = list(group)
-            views += run if is_streamed else [self._merged(run, n_jobs)]
-        compacted = self._with(views)._settled()
+            views += run if is_streamed else [_merged(run, self.schema, n_jobs)]
+        compacted = Snapshot(_settled(views), self.schema, self)
         compacted.give_up_compacting()
         return compacted
 
-    def repays_compacting(self, queries: int, k: int) -> bool:
-        """Count a search. Whether those since the last update lose more than a rebuild takes.
+    def repays_compacting(self, queries: int, k: int, calls: int) -> bool:
+        """Count searches. Whether those since the last update lose more than a rebuild takes.
 
         Earlier ones count twice, since a run of searches tends to go on.
         """
@@ -138,55 +208,49 @@ class Snapshot:
         for at, view in enumerate(self.views):
             segment, passes = view.segment, 2 * (at > 0) + (view.removed > 0)
             if not segment.is_streamed:
-                rebuilding += costs.building(segment, view.alive)
-                lost += passes * (costs.CALL + costs.listing(segment, queries * (k + 4)))
+                rebuilding += costs.building(view.alive, segment.width)
+                lost += passes * (
+                    costs.CALL + costs.listing("dense", queries * (k + 4), segment.width)
+                )
                 if view.removed:
-                    lost += costs.scanning(segment, view.removed, queries)
-        self._wasted += lost
-        return 2 * earlier + lost > rebuilding
+                    lost += costs.scanning(segment.kind, view.removed, segment.width, queries)
+        self._wasted += calls * lost
+        return 2 * earlier + calls * lost > rebuilding
 
     def give_up_compacting(self) -> None:
         self._wasted = -np.inf
 
-    def _with(self, views: Sequence[View]) -> "Snapshot":
-        return Snapshot(views, self.fitted, self.id_type, self.next_id)
 
-    def _settled(self) -> "Snapshot":
-        for view in self.views:
-            view.segment.settle()
-        return self
+def _ids(views: Sequence[View], id_type: DType) -> Ids:
+    own = [view.ids() for view in views] or [np.empty(0)]
+    return np.concatenate(own, dtype=id_type, casting="unsafe")
 
-    def _tidied(self, n_jobs: int | None) -> "Snapshot":
-        if self.fitted.metric.learned and self.views:
-            return self._relearned(n_jobs)
-        runs: list[list[View]] = []  # newest first
-        later = 0
-        for view in reversed(self.views):
-            segment = view.segment
-            is_tiny = view.alive < TINY_ROWS and view.alive * segment.width < TINY_CELLS
-            can_join = runs and not (segment.is_streamed or runs[-1][0].segment.is_streamed)
-            if can_join and (is_tiny or view.alive <= SIZE_RATIO * later):
-                runs[-1].insert(0, view)
-            else:
-                runs.append([view])
-            later = 0 if segment.is_streamed else later + view.alive
-        views = [run[0] if _is_tidy(run) else self._merged(run, n_jobs) for run in reversed(runs)]
-        return self._with(views)._settled()
 
-    def _merged(self, views: Sequence[View], n_jobs: int | None) -> View:
-        if len(views) == 1 and not views[0].removed:
-            return views[0]
-        ids = self._with(views).ids()
-        segment = Segment(surviving_rows(views), ids, self.fitted.metric, n_jobs, owned=True)
-        return View(segment, segment.count)
+def _settled(views: list[View]) -> list[View]:
+    for view in views:
+        view.segment.settle()
+    return views
 
-    def _relearned(self, n_jobs: int | None) -> "Snapshot":
-        """A metric that learns from the rows changes with them, and so does every distance."""
-        rows = surviving_rows(self.views)
-        fitted = self.fitted.relearned(rows, n_jobs)
-        segment = Segment(rows, self.ids(), fitted.metric, n_jobs, owned=True)
-        segment.settle(is_searched=True)  # a build that fails must fail the update
-        return Snapshot([View(segment, segment.count)], fitted, self.id_type, self.next_id)
+
+def _runs(views: Sequence[View], searches: int) -> list[list[View]]:
+    """The views in groups, each of which is to be one segment.
+
+    Every segment costs each search a call. So where searches come between the updates, segments
+    after the first are also merged if that takes less time than those calls have.
+    """
+    runs: list[list[View]] = []  # newest first
+    later = 0
+    for view in reversed(views):
+        segment = view.segment
+        joins = is_tiny(view.alive, segment.width) or view.alive <= SIZE_RATIO * later
+        if not joins and later and view is not views[0] and not is_tiny(later, segment.width):
+            joins = costs.building(view.alive, segment.width) < searches * costs.CALL
+        if joins and runs and not (segment.is_streamed or runs[-1][0].segment.is_streamed):
+            runs[-1].insert(0, view)
+        else:
+            runs.append([view])
+        later = 0 if segment.is_streamed else later + view.alive
+    return runs[::-1]
 
 
 def _is_tidy(run: Sequence[View]) -> bool:
@@ -194,3 +258,23 @@ def _is_tidy(run: Sequence[View]) -> bool:
     return len(run) == 1 and (
         segment.is_streamed or run[0].removed <= REMOVED_SHARE * segment.count
     )
+
+
+def _merged(views: Sequence[View], schema: Schema, n_jobs: int | None) -> View:
+    if len(views) == 1 and not views[0].removed:
+        return views[0]
+    return _joined(views, surviving_rows(views), schema, n_jobs)
+
+
+def _joined(views: Sequence[View], rows: Matrix, schema: Schema, n_jobs: int | None) -> View:
+    ids, metadata = _ids(views, schema.id_type), surviving_metadata(views) if schema.kinds else {}
+    return View(Segment(rows, ids, metadata, schema.fitted.metric, n_jobs, owned=True), len(ids))
+
+
+def _relearned(views: Sequence[View], schema: Schema, n_jobs: int | None) -> Snapshot:
+    """A metric that learns from the rows changes with them, and so does every distance."""
+    rows = surviving_rows(views)
+    schema = schema._replace(fitted=schema.fitted.relearned(rows, n_jobs))
+    view = _joined(views, rows, schema, n_jobs)
+    view.segment.engine  # noqa: B018 (a build that fails must fail the update)
+    return Snapshot(_settled([view]), schema)

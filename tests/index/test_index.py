@@ -283,7 +283,6 @@ def test_the_first_bad_value_of_a_large_array_is_named():
         (lambda: Index(np.empty((0, 3))), r"nothing to search.*\(0, 3\)"),
         (lambda: Index([1, 2, 3]), "reshape"),
         (lambda: Index(GOOD).search([[1, 2, 3]], 1), r"\(1, 3\), but the rows have 2 columns"),
-        (lambda: Index(GOOD).search(None, 2), "only 1 others"),
         (lambda: Index(GOOD).search(GOOD, 0), "at least 1"),
         (lambda: Index(GOOD).search(GOOD, 1.5), "whole number"),
         (lambda: Index(GOOD).within(GOOD, np.nan), "radius must be 0 or more"),

@@ -97,6 +97,12 @@ def test_a_learned_metric_equals_one_indexs_to_the_bit(metric, parameters, chunk
         assert_array_equal(found, whole.search(rows[:50], 20))
 
 
+def test_a_k_above_the_number_of_rows_gives_them_all():
+    assert_array_equal(
+        ShardedIndex(cut(ROWS)).search(ROWS[:2], 999), Index(ROWS).search(ROWS[:2], 300)
+    )
+
+
 def test_sparse_chunks():
     rows = normal(300, 4).round()
     index = ShardedIndex(cut(rows).map_blocks(scipy.sparse.csr_array), "manhattan")
@@ -198,7 +204,6 @@ FRAME = pd.DataFrame(ROWS, columns=["a", "b"])
         (lambda: ShardedIndex(cut(ROWS), "cosin"), "Unknown metric"),
         (lambda: ShardedIndex(cut(ROWS), ids=range(9)), "300 rows, but ids has 9"),
         (lambda: ShardedIndex(cut_frame(FRAME), ids="c"), "no column 'c'"),
-        (lambda: ShardedIndex(cut(ROWS)).search(ROWS, 301), "k=301 .* 300 rows"),
         (lambda: ShardedIndex(cut(ROWS)).search(HOLED), "queries: row 5, column 1 is NaN"),
         (lambda: ShardedIndex(cut(ROWS)).search(cut(ROWS[:, :1])), "has 1 columns"),
         (lambda: ShardedIndex(cut(ROWS)).search(cut(HOLED))[0].compute(), "2 of the queries"),

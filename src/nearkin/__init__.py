@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nearkin.engines.planner import warm_up
     from nearkin.index import Index
     from nearkin.models.curve import k_curve
     from nearkin.models.estimators import (
@@ -45,6 +46,7 @@ __all__ = [
     "load",
     "radius_neighbors_graph",
     "read_table",
+    "warm_up",
 ]
 _HOMES = {
     "AutoKNNClassifier": "models.tuning",
@@ -56,6 +58,7 @@ _HOMES = {
     "k_curve": "models.curve",
     "load": "storage",
     "read_table": "tables",
+    "warm_up": "engines.planner",
 }
 _MODULES = ("diagnostics", "distributed", "explorer", "plot")
 

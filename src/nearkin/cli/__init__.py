@@ -33,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from nearkin.engines.planner import one_job
 
         with console.attached(options.quiet), one_job():
-            importlib.import_module(f"nearkin.cli.{options.command}").run(options)
+            importlib.import_module(f"nearkin.cli.{options.command.replace('-', '_')}").run(options)
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:

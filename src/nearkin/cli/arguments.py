@@ -59,8 +59,8 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for describe in _predict, _fit, _explore, _similar, _search, _recommend:
-        name, text = describe.__name__[1:], describe.__doc__ or ""
+    for describe in _predict, _fit, _explore, _similar, _search, _recommend, _warm_up:
+        name, text = describe.__name__[1:].replace("_", "-"), describe.__doc__ or ""
         summary, _, examples = text.partition("\n\n")
         command = commands.add_parser(
             name,
@@ -71,7 +71,10 @@ def make_parser() -> argparse.ArgumentParser:
         )
         describe(command)
         command.add_argument("-q", "--quiet", action="store_true", help="report nothing but errors")
-        _reading(command.add_argument_group("reading files (found out unless given)").add_argument)
+        if describe is not _warm_up:
+            _reading(
+                command.add_argument_group("reading files (found out unless given)").add_argument
+            )
     return parser
 
 
@@ -164,6 +167,15 @@ def _recommend(command: argparse.ArgumentParser) -> None:
     add("--title-column", metavar="COL", help="the items' titles, in --items if that is given")
     add("--items-id-column", metavar="COL", help="the items' ids in --items")
     add("-o", "--output", metavar="FILE", help=OUTPUT)
+
+
+def _warm_up(command: Any) -> None:
+    """Compile the kernels now, as when building an image, so that no later run waits for them.
+
+    nearkin warm-up
+    nearkin warm-up --metric euclidean cosine
+    """
+    command.add_argument("--metric", nargs="+", help="prepare only for these (default: the usual)")
 
 
 def _learning(command: argparse.ArgumentParser, needs_target: bool = True) -> None:

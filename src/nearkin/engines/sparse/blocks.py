@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from nearkin.base.arrays import Array, Floats, Numbers
+from nearkin.base.arrays import Array, Floats, Mask, Numbers
 from nearkin.base.locks import cached_property
 from nearkin.base.results import Neighbours, first_k, in_order
 from nearkin.base.threads import pieces, run, thread_count
@@ -31,6 +31,7 @@ class SparseBlockEngine(Engine):
         self._kind = self._preparation.kind
         self._rows = self._preparation.entries(matrix)._replace(owners=np.empty(0, np.int64))
         self._is_whole = not self._kind.is_cosine and _is_whole(self._rows)
+        self._least_size = float(self._rows.sizes.min())
         self._longest = int(np.diff(self._rows.starts).max())
 
     @cached_property
@@ -82,9 +83,15 @@ class SparseBlockEngine(Engine):
             estimates[:, : self.count // groups * groups].reshape(count, -1, groups).min(axis=1)
         )
         kth = np.partition(minima, k - 1, axis=1)[:, k - 1]
-        is_near = estimates <= self._limits(queries, kth, slack, radius)[:, None]
-        if np.count_nonzero(is_near) > count * (2 * k + 8):
-            self._drop_ties(queries, is_near, k)
+        limits = self._limits(queries, kth, slack, radius)
+        is_near = estimates <= limits[:, None]
+        # The queries that a row can be near without sharing a column with them.
+        lonely = np.flatnonzero(
+            limits >= (1.0 if kind.is_jaccard else self._least_size * (1 - slack))
+        )
+        crowded = lonely[np.count_nonzero(is_near[lonely], axis=1) > 2 * k + 8]
+        if len(crowded):
+            self._drop_ties(queries, crowded, is_near, k)
         owners, numbers = np.divmod(np.flatnonzero(is_near), self.count)
         totals = estimates[owners, numbers]
         if not kind.is_jaccard:
@@ -131,9 +138,8 @@ class SparseBlockEngine(Engine):
             return np.asarray(self._preparation.matrix(self._rows) @ matrix.toarray()[0])[None]
         return np.asarray((matrix @ self._lists).toarray())
 
-    def _drop_ties(self, queries: Entries, is_near: NDArray[np.bool_], k: int) -> None:
+    def _drop_ties(self, queries: Entries, crowded: Numbers, is_near: Mask, k: int) -> None:
         """Rows of one size that share no column with a query all tie. Keep the first k of them."""
-        crowded = np.flatnonzero(np.count_nonzero(is_near, axis=1) > 2 * k + 8)
         pattern = self._preparation.matrix(queries._replace(values=np.ones(len(queries.values))))
         by_size, firsts, lists = self._tie_breakers
         is_tied = (is_near[crowded] & ((pattern[crowded] @ lists).toarray() == 0))[:, by_size]

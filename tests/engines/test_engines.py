@@ -13,7 +13,7 @@ from shapes import SHAPES, sample
 
 from nearkin.base import threads
 from nearkin.base.results import split
-from nearkin.engines import dense, estimates, pairwise, planner, radius, tree
+from nearkin.engines import blas, dense, estimates, pairwise, planner, radius, tree
 from nearkin.engines.bits import BitsEngine
 from nearkin.engines.contract import Rows
 from nearkin.engines.dense import DenseEngine, scanner
@@ -96,6 +96,7 @@ def tiny_blocks(monkeypatch):
     monkeypatch.setattr(pairwise, "FLOAT32_CELLS", 2**12)
     monkeypatch.setattr(estimates, "KEPT_CELLS", 2**12)
     monkeypatch.setattr(blocks, "BLOCK_CELLS", 2**12)
+    monkeypatch.setattr(blas, "SHORT_SECONDS", 1e-5)
     monkeypatch.setattr(blocks, "GATHERED_VALUES", 2**10)
     monkeypatch.setattr(radius, "PILOT_QUERIES", 3)
     monkeypatch.setattr(radius, "FIRST_K", 2)

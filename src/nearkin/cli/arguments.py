@@ -169,7 +169,7 @@ def _recommend(command: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="FILE", help=OUTPUT)
 
 
-def _warm_up(command: Any) -> None:
+def _warm_up(command: argparse.ArgumentParser) -> None:
     """Compile the kernels now, as when building an image, so that no later run waits for them.
 
     nearkin warm-up

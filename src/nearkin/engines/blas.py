@@ -5,6 +5,10 @@ import os
 import threading
 from collections.abc import Iterator
 
+from nearkin.base.threads import thread_count
+
+SHORT_SECONDS = 0.03  # such a job does not repay the search for BLAS's setting
+
 
 class _Limit:
     """BLAS has one setting for the process, so the first job in sets it and the last out resets."""
@@ -33,7 +37,12 @@ class _Limit:
 _limits: dict[int, _Limit] = {}  # by process, since a forked child must not inherit a held lock
 
 
-def on_one_thread() -> contextlib.AbstractContextManager[None]:
-    """Within this block, BLAS starts no threads of its own."""
+@contextlib.contextmanager
+def shared_out(n_jobs: int | None, seconds: float) -> Iterator[int]:
+    """Gives the number of our threads for a job of this length. BLAS starts none beside them."""
+    if seconds < SHORT_SECONDS:
+        yield 1
+        return
     process = os.getpid()
-    return (_limits.get(process) or _limits.setdefault(process, _Limit())).held()
+    with (_limits.get(process) or _limits.setdefault(process, _Limit())).held():
+        yield thread_count(n_jobs, seconds)

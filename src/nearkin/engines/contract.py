@@ -14,6 +14,7 @@ from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.radius import within
 
 QUERY_CELLS = 2**22
+LoneSearch = Callable[[Any, int | None, float], Neighbours]  # takes a query, n_jobs and a radius
 COPIED_BYTES = 2**22  # by one thread at a time
 
 
@@ -133,6 +134,10 @@ class Engine(ABC):
             best = smallest(found, k)
             distances[at], ids[at] = found[best], numbers[best]
         return distances, ids
+
+    def lone_search(self, k: int) -> LoneSearch:
+        """`nearest` for one query at a time, with as little as can be left to do in each call."""
+        return lambda query, n_jobs, radius: self.nearest(query, k, n_jobs, radius)
 
     def at_recall(self, recall: float) -> "Engine":
         """An engine for the same rows that may miss up to 1 − `recall` of the true neighbours."""

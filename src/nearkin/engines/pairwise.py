@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nearkin.base.arrays import Array, Floats
 from nearkin.base.locks import cached_property
 from nearkin.base.results import Neighbours, first_k, in_order, merge
-from nearkin.base.threads import checkpoint, pieces, run, thread_count
+from nearkin.base.threads import checkpoint, pieces, run
 from nearkin.engines import blas
 from nearkin.engines.contract import Engine, Rows
 from nearkin.engines.estimates import (
@@ -30,7 +30,6 @@ WAITING_PAIRS = 2**19  # more than this many are measured at once, which bounds 
 UNSCREENED_CELLS = 2**13  # below this, measuring every row is quicker than estimating
 FLOAT32_CELLS = 2**21  # rows × columns × queries from which float32 is worth a try
 FLOAT32_COLUMNS = 2**14  # with more, its bound on a sum's error is useless
-THREADED_SECONDS = 0.03  # a shorter job does not repay finding BLAS's setting for threads
 
 # Row numbers, the queries that they are candidates for, and their estimates.
 Pairs = tuple[NDArray[np.int64], NDArray[np.int64], Array]
@@ -80,13 +79,11 @@ class PairwiseEngine(Engine):
             distances[part], ids[part] = self._scan(self._fine, batch, k, radius, False)
 
         seconds = count * (self.count * (5e-10 + 3e-11 * self._columns) + k * 1e-7)
-        is_long = seconds > THREADED_SECONDS
-        threads = thread_count(n_jobs, seconds) if is_long else 1
         # A block needs several groups of rows for each neighbour.
-        most = min(BATCH_QUERIES, 4 * BLOCK_CELLS // max(self._columns, 16 * k))
-        rounds = -(-count // (max(1, most) * threads))
-        with blas.on_one_thread() if is_long else contextlib.nullcontext():
-            run(answer, pieces(count, -(-count // max(1, rounds * threads))), threads)
+        most = max(1, min(BATCH_QUERIES, 4 * BLOCK_CELLS // max(self._columns, 16 * k)))
+        with blas.shared_out(n_jobs, seconds) as threads:
+            batches = max(1, -(-count // (most * threads)) * threads)
+            run(answer, pieces(count, -(-count // batches)), threads)
         return distances, ids
 
     def _scan(

@@ -18,7 +18,7 @@ from nearkin.base.results import Neighbours, Ragged
 from nearkin.base.threads import thread_count
 from nearkin.engines import costs
 from nearkin.engines.batches import FEW
-from nearkin.engines.contract import Engine, Rows, is_binary
+from nearkin.engines.contract import Engine, LoneSearch, Rows, is_binary
 from nearkin.engines.pairwise import PairwiseEngine
 from nearkin.engines.planner import candidates, startup
 from nearkin.engines.planner.candidates import Candidate
@@ -42,8 +42,9 @@ class _Lease:
     """The engine for the next few small calls."""
 
     engine: Engine
-    queries: int
-    left: int
+    lone_search: LoneSearch
+    queries: int  # how many it was granted for
+    left: float
 
 
 class PlannedEngine(Engine):
@@ -98,8 +99,10 @@ class PlannedEngine(Engine):
         self, queries: Matrix, k: int, n_jobs: int | None, radius: float = np.inf
     ) -> Neighbours:
         count, lease = queries.shape[0], self._leases.get(k)
-        if lease is not None and count <= FEW and lease.left > 0:
+        if lease is not None and lease.left > 0.0 and count <= FEW:
             lease.left -= count
+            if count == 1:
+                return lease.lone_search(queries, n_jobs, radius)
             return lease.engine.nearest(queries, k, n_jobs, radius)
         return self._engine_for(queries, k, n_jobs).nearest(queries, k, n_jobs, radius)
 
@@ -156,8 +159,9 @@ class PlannedEngine(Engine):
         if is_leased:
             if len(self._leases) >= MOST_LEASES:
                 self._leases.clear()
-            length = int(workload.queries * LEASE / seconds[chosen]) if quicker else 2**60
-            self._leases[k] = _Lease(engine, (length + workload.queries) if quicker else 0, length)
+            more = int(workload.queries * LEASE / seconds[chosen]) if quicker else 0
+            left = float(more) if quicker else np.inf
+            self._leases[k] = _Lease(engine, engine.lone_search(k), more + workload.queries, left)
         return engine
 
     def _choose(

@@ -1,4 +1,4 @@
-"""The engines for sparse rows. Nothing here is as large as the number of columns, or made dense.
+"""The engines for sparse rows. Their memory grows with the values, not the number of columns.
 
 rows       the rows as both engines see them     blocks     SciPy's products, with no kernel
 inverted   the compiled inverted index           scan       its kernel

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from nearkin.base.arrays import Array, Floats, Mask, Numbers
 from nearkin.base.locks import cached_property
 from nearkin.base.results import Neighbours, first_k, in_order
-from nearkin.base.threads import pieces, run, thread_count
+from nearkin.base.threads import pieces, run
+from nearkin.engines import blas
 from nearkin.engines.contract import Engine, spread
 from nearkin.engines.estimates import blurred, reach_of, set_distances
 from nearkin.engines.sparse.rows import CLOSE, Entries, Preparation
@@ -18,6 +19,8 @@ from nearkin.metrics.table import Metric
 
 BLOCK_CELLS = 2**18  # queries × rows at a time
 TABLE_CELLS = 2**22  # queries × the columns that any of them uses
+COMMON = 0.08  # a column that more than this share of the rows use is quicker to multiply if dense
+COMMON_CELLS = 2**23  # of such columns, at most
 GATHERED_VALUES = 2**18  # of postings, or of pairs that are being measured, at a time
 
 
@@ -60,8 +63,9 @@ class SparseBlockEngine(Engine):
 
         longest = int(np.diff(queries.indptr).max(initial=1))
         fitting = max(TABLE_CELLS // self._preparation.width, int((TABLE_CELLS / longest) ** 0.5))
-        size = min(max(4, BLOCK_CELLS // self.count), fitting)
-        run(answer, pieces(count, size), thread_count(n_jobs, count * self.count * 1e-9))
+        size = min(max(8, BLOCK_CELLS // self.count), fitting)
+        with blas.shared_out(n_jobs, count * self.count * 5e-9) as threads:
+            run(answer, pieces(count, size), threads)
         return distances, ids
 
     def _candidates(
@@ -136,7 +140,23 @@ class SparseBlockEngine(Engine):
         matrix = self._preparation.matrix(queries)
         if len(queries.sizes) == 1 and "_lists" not in vars(self):  # quicker than making them
             return np.asarray(self._preparation.matrix(self._rows) @ matrix.toarray()[0])[None]
-        return np.asarray((matrix @ self._lists).toarray())
+        common, table, rare = self._split
+        products: Floats = (matrix @ rare).toarray()
+        if len(common):
+            products += matrix[:, common].toarray() @ table
+        return products
+
+    @cached_property
+    def _split(self) -> tuple[Numbers, Floats, scipy.sparse.csr_array]:
+        """The commonest columns, their lists as a dense table, and the lists without them."""
+        lists, lengths = self._lists, np.diff(self._lists.indptr)
+        common = np.flatnonzero(lengths > COMMON * self.count)
+        common = np.sort(common[np.argsort(-lengths[common])[: COMMON_CELLS // self.count]])
+        is_rare = np.ones(len(lengths), bool)
+        is_rare[common] = False
+        is_kept, starts = np.repeat(is_rare, lengths), np.append(0, np.cumsum(lengths * is_rare))
+        rare = lists.data[is_kept], lists.indices[is_kept], starts
+        return common, lists[common].toarray(), scipy.sparse.csr_array(rare, lists.shape)
 
     def _drop_ties(self, queries: Entries, crowded: Numbers, is_near: Mask, k: int) -> None:
         """Rows of one size that share no column with a query all tie. Keep the first k of them."""

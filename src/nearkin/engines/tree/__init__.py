@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.base.locks import cached_property
-from nearkin.engines.batches import SEARCHER_ARGUMENTS, BatchedEngine, Searcher, Worker
-from nearkin.engines.contract import Rows, places_of
+from nearkin.base.results import Neighbours
+from nearkin.engines.batches import FEW, KEPT_K, SEARCHER_ARGUMENTS, BatchedEngine, Searcher, Worker
+from nearkin.engines.contract import LoneSearch, Rows, places_of
 from nearkin.engines.distance import Stored, make_kernel_metric, make_scorer
 from nearkin.engines.listed import Lister
 from nearkin.engines.ranking import PADDING
@@ -65,6 +66,25 @@ class TreeEngine(BatchedEngine):
     @cached_property
     def _places(self) -> NDArray[np.int32]:
         return places_of(self._tree.numbers[: self.count])
+
+    def lone_search(self, k: int) -> LoneSearch:
+        if k > KEPT_K:
+            return super().lone_search(k)
+        # The walk can take half a microsecond, so every look-up that is saved here counts.
+        idle, shape, empty, ready = self._idle[k], (1, k), np.empty, np.ascontiguousarray
+        floats, integers = np.dtype(np.float64), np.dtype(np.int64)
+
+        def answer(query: NDArray[Any], n_jobs: int | None, radius: float) -> Neighbours:
+            try:
+                search = idle.pop()
+            except IndexError:
+                search = self._worker(k, FEW)[0]
+            distances, ids = empty(shape), empty(shape, integers)
+            search(ready(query, floats), radius, distances, ids)
+            idle.append(search)
+            return distances, ids
+
+        return answer
 
     def values_scanned(self, queries: NDArray[Any], k: int) -> float:
         """How many values a search looks at, on average over these queries."""

@@ -101,7 +101,8 @@ def test_lists_match_dense_cosines(either_way, seed, weighting, k):
         assert near == sorted(near, key=lambda pair: (-pair[1], pair[0]))
         keyed = [(other, score * support[other]) for other, score in near]
         assert_best(sorted(keyed, key=lambda pair: -pair[1]), row * support, k)
-        assert_best(model.similar(item, 99), row, 99)
+        further = row * support * ~np.isin(np.arange(len(row)), ids(near))
+        assert_best(model.similar(item, 99)[len(near) :], further, 99)
         links[item, ids(near)] = row[ids(near)]
     everyone = []
     for user, own in enumerate(likes):
@@ -160,6 +161,36 @@ def test_evaluation_matches_a_refit_that_is_scored_by_hand(either_way, books):
     assert found.ndcg > found.popular_ndcg
     assert found.rmse < found.popular_rmse
     assert Recommender().fit(RATINGS).evaluate().rmse is None
+
+
+@pytest.mark.parametrize("tables", [(RATINGS, BOOKS), (RATINGS, None), (None, BOOKS)])
+@pytest.mark.parametrize("k", [1, 4])
+def test_every_list_is_the_start_of_any_longer_one(tables, k):
+    model = Recommender(k).fit(*tables)
+    for ask in model.similar, lambda item, n: model.recommend(liked=[item, 1], n=n):
+        for item in 2, 9, 17, 23:
+            whole = ask(item, 99)
+            assert whole == sorted(whole, key=lambda pair: -pair[1])
+            assert len(set(ids(whole))) == len(whole)
+            assert all(ask(item, n) == whole[:n] for n in (1, 2, 4, 5, 9, 20))
+
+
+def test_no_identifier_but_those_of_users_and_items_is_kept(tmp_path):
+    rng = np.random.default_rng(0)
+    private = {
+        "contact": [f"seller{at}@example.com" for at in range(len(BOOKS))],
+        "ssn": rng.integers(10**8, 10**9, len(BOOKS)),
+        "owner_id": rng.integers(10**4, 10**4 + 5, len(BOOKS)),
+    }
+    buyers = RATINGS.assign(email=RATINGS.user.astype(str) + "@example.com")
+    model = Recommender().fit(buyers, BOOKS.assign(**private))
+    model.save(tmp_path / "saved")
+    for content in (tmp_path / "saved").read_bytes(), pickle.dumps(model):
+        assert b"example.com" not in content
+        assert BOOKS.title[0].encode() not in content
+    assert {model.kinds_[name] for name in private} == {"ignore"}
+    plain = Recommender().fit(RATINGS, BOOKS)
+    assert model.similar(24) == plain.similar(24)
 
 
 def test_baskets():

@@ -27,12 +27,14 @@ class Behaviour:
         counts = np.maximum(fans.lengths(), 1)
         self._support = counts / (counts + shrinkage)
 
-    def links(self, items: NDArray[Any], k: int, n_jobs: int | None) -> Sparse:
+    def links(self, items: NDArray[Any], k: int, n_jobs: int | None, is_discounted: bool) -> Sparse:
         """For each item, its cosines with the k others that are best by cosine × support.
 
         Two rare items that one user likes have a cosine of 1, which would crowd out the rest.
+        If `is_discounted`, the values are those products.
         """
         own, factors = Sparse.identity(len(self._norms)), self._support / self._norms
         found = largest(self._product, items, k, own, n_jobs, factors)
-        scales = self._support[found.columns] * np.repeat(self._norms[items], found.lengths())
+        support = 1.0 if is_discounted else self._support[found.columns]
+        scales = support * np.repeat(self._norms[items], found.lengths())
         return found.with_values(np.round(found.values / scales, DECIMALS))

@@ -62,13 +62,22 @@ class Model:
         return owned.with_values().only(owned.values >= self.liked_from)
 
     def neighbours(self, item: int, n: int) -> tuple[NDArray[Any], NDArray[Any]]:
-        """An item's n strongest links."""
-        links, row = self.links, item
-        if n > self.settings.k:
-            links, row = self._find_links(np.array([item]), n), 0
-        others, scores = links[row], links.values[links.starts[row] : links.starts[row + 1]]
-        best = np.lexsort((others, -scores))[:n]
-        return others[best], scores[best]
+        """The first n of one ranking: the item's k strongest links, then all that is related."""
+        links, k = self.links, self.settings.k
+        others, scores = links[item], links.values[links.starts[item] : links.starts[item + 1]]
+        best = np.lexsort((others, -scores))
+        if n > k:
+            further = self._find_links(np.array([item]), links.width, is_discounted=True)
+            every = np.zeros(links.width)
+            every[further.columns] = further.values
+            every[others] = np.maximum(every[others], scores)
+            every[others[best[:k]]] = 0
+            rest = np.flatnonzero(every)
+            capped = np.minimum(every[rest], scores[best[:k]].min(initial=np.inf))
+            order = np.lexsort((rest, -capped))
+            others = np.append(others[best[:k]], rest[order])
+            return others[:n], np.append(scores[best[:k]], capped[order])[:n]
+        return others[best[:n]], scores[best[:n]]
 
     def best(self, likes: Sparse, owned: Sparse, n: int) -> Sparse:
         """For each row, up to n items that it does not own, best first, with their scores.
@@ -158,11 +167,11 @@ class Model:
         own, k, n_jobs = Sparse.identity(alike.width), self.settings.k, self.settings.n_jobs
         return largest(Product(own, heirs), np.arange(alike.width), k, own, n_jobs)
 
-    def _find_links(self, items: NDArray[Any], k: int) -> Sparse:
+    def _find_links(self, items: NDArray[Any], k: int, is_discounted: bool = False) -> Sparse:
         if not len(self.owned):
             return self._lookalikes[0].links(items, k)
         n_jobs, weight = self.settings.n_jobs, self.settings.attribute_weight
-        shared = self._behaviour.links(items, k, n_jobs)
+        shared = self._behaviour.links(items, k, n_jobs, is_discounted)
         if self.attributes is None or not weight:
             return shared
         parts = [shared]

@@ -61,6 +61,7 @@ class Pad:
         stored, places = store_rows(Rows(self._wide)), np.empty(0, np.int32)
         self._measure = _measurer(make_kernel_metric(metric, columns), stored, places)
         self._rows: Array | None = None
+        self._out = self._distances = np.empty(capacity)
 
     def distances(self, rows: Array, query: Floats, radius: float) -> Floats | None:
         """From a query of shape (1, columns) to rows that never change, with shape (1, rows).
@@ -70,12 +71,18 @@ class Pad:
         count = len(rows)
         if rows is not self._rows:
             self._wide[:count] = rows if self._is_plain else self._transformed(rows)
-            self._rows = rows
-        query, out = query if self._is_plain else self._transformed(query), np.empty((1, count))
-        least = self._measure(query[0], self._numbers, out[0])
-        if self.metric.unit:  # a zero vector is at distance 1 from everything
-            out[0, ~(self._wide[:count].any(axis=1) & query.any())] = 1.0
-        return out if least <= radius or self.metric.unit else None
+            self._rows, self._out = rows, self._distances[:count]
+            if self.metric.unit:
+                self._is_zero = ~self._wide[:count].any(axis=1)
+        if self._is_plain:
+            least = self._measure(query[0], self._numbers, self._out)
+        else:
+            query = self._transformed(query)
+            least = self._measure(query[0], self._numbers, self._out)
+            if self.metric.unit:  # a zero vector is at distance 1 from everything
+                self._out[self._is_zero if query.any() else slice(None)] = 1.0
+                least = self._out.min()
+        return self._out[None].copy() if least <= radius else None
 
     def _transformed(self, values: Array) -> Floats:
         wide = Rows(values).wide()

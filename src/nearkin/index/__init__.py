@@ -13,8 +13,9 @@ the lock, and puts it in `_now` as its last step.
 
 import importlib
 import itertools
+import math
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -51,6 +52,7 @@ from nearkin.storage import Saveable
 LONE_K = 256  # up to here, a lone query is quickest in `lone`
 LONE_PATIENCE = 4000  # lone queries that repay importing Numba for `lone`
 RECKONING = 16  # lone queries between two estimates of whether compacting pays
+_ARRAY, _FLOAT64, _FLOAT32 = np.ndarray, np.dtype(np.float64), np.dtype(np.float32)
 
 
 class Index(Saveable):
@@ -127,8 +129,9 @@ class Index(Saveable):
     def _start(self, now: Snapshot, n_jobs: int | None) -> None:
         fitted = now.schema.fitted
         self.metric, self.n_jobs, self._now, self._lock = fitted.name, n_jobs, now, ProcessLock()
-        self._is_plain = fitted.metric.is_plain  # nothing comes between the check and the engine
-        self._has_kernel = fitted.metric.form is not None and not fitted.limits.allows_nan
+        self._is_plain = fitted.metric.is_plain
+        columns = now.schema.columns  # the brief check is slower than the full one for long rows
+        self._lone_shape = (1, columns) if columns < 64 and self._is_plain else None
 
     @classmethod
     def from_checked(
@@ -223,41 +226,50 @@ class Index(Saveable):
             Search only the rows whose metadata match. A dict gives each column a value or a list
             of values, as in `{"tenant": "a", "year": [2023, 2024]}`.
         """
-        now = self._now
+        now, is_filtered = self._now, not (allow is None and where is None and exclude is None)
         if type(k) is not int or k < 1:
             k = check_k(k)
+        # A tree can answer in a microsecond, so the commonest query is checked here, in brief.
+        if not (
+            type(queries) is _ARRAY
+            and queries.shape == self._lone_shape
+            and (queries.dtype is _FLOAT64 or queries.dtype is _FLOAT32)
+            and math.hypot(*queries.tolist()[0]) <= now.largest
+        ):
+            queries = self._checked(now, queries)
+            if type(queries) is not _ARRAY:
+                return self._search_all(now, queries, k, allow, where, exclude)
+        whole = now.direct
+        if whole is not None and not is_filtered:
+            found = whole.engine.nearest(queries, k if k < now.count else now.count, self.n_jobs)
+            return found if whole.ids is None else (found[0], whole.ids.take(found[1]))
+        is_lone = len(queries) == 1 and k <= LONE_K and now.has_kernel
+        if is_lone and (_lone or _load_lone()):
+            now.searches += 1
+            if not now.searches % RECKONING:
+                now = self._compacted(now, 1, k, RECKONING)
+            if not is_filtered:
+                answer = _lone.nearest(now, queries, k, self.n_jobs)
+            elif is_per_query(allow) or (exclude is not None and is_per_query(exclude)):
+                answer = None
+            else:
+                subsets = wanted_rows(now, allow, where, is_lone=True)
+                excluded = None if exclude is None else excluded_rows(now, exclude)
+                answer = _lone.nearest_wanted(now, queries, k, subsets, excluded, self.n_jobs)
+            if answer:
+                return answer
+        return self._search_all(now, queries, k, allow, where, exclude)
+
+    def _checked(self, now: Snapshot, queries: MatrixLike | None) -> Matrix | None:
         if queries is None:
-            return self._search_all(now, None, k, allow, where, exclude)
+            return None
         schema = now.schema
         if schema.names is not None:
             check_names(queries, schema.names, "queries")
         checked = check_queries(queries, schema.columns, schema.fitted.limits, self.n_jobs)
-        if type(checked) is np.ndarray and schema.sparse_type is None:
-            whole, is_filtered = (
-                now.direct,
-                not (allow is None and where is None and exclude is None),
-            )
-            if whole is not None and not is_filtered and self._is_plain:
-                found = whole.engine.nearest(
-                    checked, k if k < now.count else now.count, self.n_jobs
-                )
-                return found if whole.ids is None else (found[0], whole.ids.take(found[1]))
-            is_lone = len(checked) == 1 and k <= LONE_K and (is_filtered or whole is None)
-            if is_lone and self._has_kernel and (_lone or _load_lone()):
-                subsets = excluded = None
-                now.searches += 1
-                if not now.searches % RECKONING:
-                    now = self._compacted(now, 1, k, RECKONING)
-                if not self._is_plain:
-                    schema.fitted.metric.check(checked, "queries")
-                if is_filtered:
-                    if is_per_query(allow) or is_per_query(exclude):
-                        return self._search_all(now, checked, k, allow, where, exclude)
-                    subsets = wanted_rows(now, allow, where, is_lone=True)
-                    excluded = excluded_rows(now, exclude)
-                if answer := _lone[0](now, checked, k, subsets, excluded, self.n_jobs):
-                    return answer
-        return self._search_all(now, checked, k, allow, where, exclude)
+        if not self._is_plain:
+            schema.fitted.metric.check(checked, "queries")
+        return checked
 
     def _search_all(
         self,
@@ -301,12 +313,9 @@ class Index(Saveable):
         exclude: IdsLike | None = None,
     ) -> Ragged:
         """`within` as three flat arrays: each query's count, then all distances and all ids."""
-        now, checked = self._now, None
-        schema = now.schema
-        radius = check_radius(radius, may_be_negative=schema.fitted.metric.facts.is_signed)
-        if queries is not None:
-            check_names(queries, schema.names, "queries")
-            checked = check_queries(queries, schema.columns, schema.fitted.limits, self.n_jobs)
+        now = self._now
+        radius = check_radius(radius, may_be_negative=now.schema.fitted.metric.facts.is_signed)
+        checked = self._checked(now, queries)
         search = self._search(now, checked, 1, allow, where, exclude)
         counts, distances, positions = search.within(checked, radius)
         return counts, distances, search.now.ids_at(positions)
@@ -320,8 +329,6 @@ class Index(Saveable):
         where: "Where | None",
         exclude: IdsLike | None,
     ) -> Search:
-        if queries is not None:
-            now.schema.fitted.metric.check(queries, "queries")
         for what, given in (("allow", allow), ("where", where), ("exclude", exclude)):
             if given is not None:
                 self._check_can_change(what)
@@ -331,7 +338,7 @@ class Index(Saveable):
 
     def _compacted(self, now: Snapshot, queries: int, k: int, calls: int) -> Snapshot:
         """The same rows, which are compacted first if so many more searches make that pay."""
-        now.direct = now.whole
+        now.direct = now.whole if now.is_plain else None
         if now.whole or not now.repays_compacting(queries, k, calls):
             return now
         lock = self._lock.own()
@@ -469,14 +476,14 @@ class Index(Saveable):
         return index
 
 
-# Holds `lone.nearest`, once that is loaded.
-_lone: list[Callable[..., tuple[Floats, Ids] | None]] = []
+_lone: Any = None  # the module `lone`, once it is loaded
 _lone_calls = itertools.count()
 
 
 def _load_lone() -> bool:
     """Load the kernels for lone queries, if the process has others or has had many such queries."""
+    global _lone
     if "numba" in sys.modules or next(_lone_calls) >= LONE_PATIENCE:
         with no_fork:
-            _lone.append(importlib.import_module("nearkin.index.lone").nearest)
-    return bool(_lone)
+            _lone = importlib.import_module("nearkin.index.lone")
+    return _lone is not None

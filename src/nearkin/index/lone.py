@@ -4,9 +4,12 @@
 query many times as long as its search. Importing this module loads kernels.
 """
 
+import math
+
 import numpy as np
 
 from nearkin.base.arrays import Array, Floats, Numbers
+from nearkin.base.results import Neighbours
 from nearkin.engines.listed import Pad
 from nearkin.engines.shortlist import (
     NO_BITS,
@@ -23,100 +26,126 @@ from nearkin.index.segments import TINY_CELLS, TINY_ROWS, Segment
 from nearkin.index.snapshot import Snapshot
 from nearkin.index.subsets import Subset
 
+LONGEST = 2**14  # of a list; `searches` weighs other ways before it asks for more
 _COUNTING = np.arange(TINY_ROWS)[None]
+Answer = tuple[Floats, Ids]
+_FLOAT, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 
 
-def nearest(
+def nearest(now: Snapshot, query: Array, k: int, n_jobs: int | None) -> Answer | None:
+    """The distances and ids for a dense query of shape (1, columns). None if `searches` must do it.
+
+    Segments are taken in order, and each need only beat the k-th distance so far. This is
+    `nearest_wanted` without a filter, where every line saved is a good share of a tree's time.
+    """
+    best, ranks = np.empty((1, k)), np.empty((2, k), _INTEGER)
+    query, count, start, radius = np.ascontiguousarray(query, _FLOAT), 0, 0, math.inf
+    for segment, alive in now.views:
+        rows = segment.count
+        if segment.is_tiny:
+            distances, length = _from_pad(now, segment, query, radius), rows
+            places = None if distances is None else _COUNTING[:, :rows]
+        else:
+            length = k if alive == rows else _despite_removals(k, alive, rows, 0)
+            length = min(length, rows)
+            distances, places = segment.engine.nearest(query, length, n_jobs, radius)
+        if places is not None and places.item(0) >= 0:
+            stamps = segment.stamps if alive < rows else NO_STAMPS
+            count = merge(
+                distances, places, length == rows, NO_NUMBERS, NO_BITS, NO_NUMBERS, stamps, alive,
+                segment.int_ids, start, count, best, ranks,
+            )  # fmt: skip
+            if count == k:
+                radius = best.item(-1)
+            elif count == TOO_SHORT:
+                return nearest_wanted(now, query, k, None, None, n_jobs)
+        start += rows
+    if count == k and now.schema.id_type is _INTEGER:
+        return best, ranks[:1]
+    return _answer(now, best[:, :count], ranks[:, :count])
+
+
+def nearest_wanted(
     now: Snapshot,
     query: Array,
     k: int,
     subsets: list[Subset] | None,
     exclusions: list[Numbers] | None,
     n_jobs: int | None,
-) -> tuple[Floats, Ids] | None:
-    """The distances and ids for a dense query of shape (1, columns). None if `searches` must do it.
-
-    Segments are taken in order, and each need only beat the k-th distance so far.
-    """
-    best, ranks = np.empty((1, k)), np.empty((2, k), np.int64)
-    query = np.ascontiguousarray(query, np.float64)
-    has_int_ids = now.schema.id_type.kind == "i"
-    count = start = 0
+) -> Answer | None:
+    """`nearest` among each segment's rows that are in its subset and not among its exclusions."""
+    best, ranks = np.empty((1, k)), np.empty((2, k), _INTEGER)
+    query, count = np.ascontiguousarray(query, _FLOAT), 0
     for at, (segment, alive) in enumerate(now.views):
-        rows, subset = segment.count, subsets and subsets[at]
-        stamps = segment.stamps if alive < rows else NO_STAMPS
-        excluded = exclusions[at] if exclusions else NO_NUMBERS
-        ids = segment.int_ids if has_int_ids else NO_NUMBERS
-        numbers, bits, length, is_whole = NO_NUMBERS, NO_BITS, k, True
-        radius = best.item(-1) if count == k else np.inf
+        subset = subsets[at] if subsets else None
         if subset and not len(subset.found):
-            start += rows
             continue
-        if segment.is_tiny and not subset:
-            engine, distances = None, _from_pad(now, segment, query, radius)
-            if distances is None:
-                start += rows
-                continue
-            places = _COUNTING[:, :rows]
-        elif not subset:
-            engine = segment.engine
-            if alive < rows or exclusions:
-                length = first_length(k, 64 * alive // rows + 1, 65, len(excluded))
+        rows, excluded = segment.count, exclusions[at] if exclusions else NO_NUMBERS
+        engine, numbers, bits, length = None, NO_NUMBERS, NO_BITS, 0
+        way = "measure" if segment.is_tiny else _way(segment, subset, k) if subset else "lengthen"
+        if way == "measure":
+            distances, places = _measured(now, segment, subset, query)
+        elif subset and way == "lengthen":
+            if subset.bits is None:
+                subset.bits = as_bits(subset.found, rows)
+            engine, bits, wanted = segment.engine, subset.bits, min(len(subset.found), rows)
+            length = first_length(k, wanted * alive // rows + 1, rows + 1, len(excluded))
         else:
-            engine, size = subset.engine, len(subset.found)
-            way = "lengthen" if engine else _way(segment, subset, k)
-            if way == "build":
-                engine = keep_engine(segment, subset)
-                if engine is None:
-                    return None
-            if engine:
-                numbers = subset.numbers
-                length = first_length(k, 64 * alive // rows + 1, 65, len(excluded))
-            elif way == "lengthen":
-                if subset.bits is None:
-                    subset.bits = as_bits(subset.found, rows)
-                engine, bits = segment.engine, subset.bits
-                length = first_length(
-                    k, min(size, rows) * alive // rows + 1, rows + 1, len(excluded)
-                )
-            else:
-                is_checked = subset.is_kept or are_rows(subset.found, rows)
-                own = subset.found if is_checked else subset.numbers
-                if segment.is_tiny:
-                    distances = _from_pad(now, segment, query, np.inf)
-                    assert distances is not None
-                    distances = distances.take(own, axis=1)
-                else:
-                    distances = segment.engine.distances(query[0], own)[None]
-                places = own[None]
+            engine = (subset.engine or keep_engine(segment, subset)) if subset else segment.engine
+            if engine is None:
+                return None
+            numbers = subset.numbers if subset else NO_NUMBERS
+            length = _despite_removals(k, alive, rows, len(excluded))
+        stamps = segment.stamps if alive < rows else NO_STAMPS
         while True:
             if engine:
-                is_whole = length >= engine.count
-                length = engine.count if is_whole else length
+                length, radius = min(length, engine.count), best.item(-1) if count == k else np.inf
                 distances, places = engine.nearest(query, length, n_jobs, radius)
-                if places.item(0) < 0:
-                    break
             merged = merge(
-                distances, places, is_whole, numbers, bits, excluded, stamps, alive, ids, start,
-                count, best, ranks,
+                distances, places, not engine or length == engine.count, numbers, bits, excluded,
+                stamps, alive, segment.int_ids, now.starts[at], count, best, ranks,
             )  # fmt: skip
             if merged != TOO_SHORT:
-                count = merged
                 break
             length *= GROWTH
-            if length > 256 * k and length > 4096:  # the wanted rows are all far away
+            if length > LONGEST:  # the wanted rows are all far away
                 return None
-        start += rows
-    if count < k:
-        best, ranks = best[:, :count], ranks[:, :count]
-    if has_int_ids:
-        return best, ranks[:1].astype(now.schema.id_type, copy=False)
+        count = merged
+    if count == k and now.schema.id_type is _INTEGER:
+        return best, ranks[:1]
+    return _answer(now, best[:, :count], ranks[:, :count])
+
+
+def _despite_removals(k: int, alive: int, rows: int, excluded: int) -> int:
+    """The length of list to ask for. The share of removed rows is rounded, so that it is cached."""
+    return first_length(k, 256 * alive // rows or 1, 256, excluded)
+
+
+def _answer(now: Snapshot, best: Floats, ranks: Numbers) -> Answer:
+    if now.schema.id_type.kind == "i":
+        return best, ranks[:1].astype(now.schema.id_type)
     return best, now.few_ids_at(ranks[1].tolist())
 
 
+def _measured(now: Snapshot, segment: Segment, subset: Subset | None, query: Floats) -> Neighbours:
+    """A list of all the rows of a subset, or of a tiny segment."""
+    if subset is None:
+        own = _COUNTING[0, : segment.count]
+    else:
+        is_usable = subset.is_kept or are_rows(subset.found, segment.count)
+        own = subset.found if is_usable else subset.numbers
+    if not segment.is_tiny:
+        return segment.engine.distances(query[0], own)[None], own[None]
+    distances = _from_pad(now, segment, query, np.inf)
+    assert distances is not None
+    return distances.take(own, axis=1), own[None]
+
+
 def _way(segment: Segment, subset: Subset, k: int) -> str:
+    if subset.engine:
+        return "build"
     size = len(subset.found)
-    if segment.is_tiny or (not subset.is_kept and size <= segment.measured.get(k, 0)):
+    if not subset.is_kept and size <= segment.measured.get(k, 0):
         return "measure"
     wanted = min(size, segment.count)
     way = quickest(segment, subset, wanted, 1, first_length(k, wanted, segment.count, 0) - k)

@@ -83,8 +83,9 @@ class Segment:
 
     @cached_property
     def int_ids(self) -> Numbers:
-        """Integer ids as kernels take them. An empty array stands for the row numbers."""
-        return np.array(self.ids, np.int64)
+        """The ids as kernels take them. It is empty for row numbers, and for all but integers."""
+        assert self.ids is not None
+        return self.ids.astype(np.int64, "C") if self.ids.dtype.kind in "iu" else NO_ROWS
 
     @cached_property
     def stamps(self) -> Ints:

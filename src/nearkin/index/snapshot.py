@@ -44,8 +44,19 @@ class Snapshot:
         self.starts = [0, *itertools.accumulate(view.segment.count for view in views)][:-1]
         # The only segment, if a search needs nothing but its engine and its ids.
         self.whole = views[0].segment if len(views) == 1 and not views[0].removed else None
-        # The same, unless the next addition is likely to replace it before it repays an engine.
-        self.direct = None if before and self.whole and self.whole.is_tiny else self.whole
+        # What every search asks first: whether an engine's answer to an array is final, and whether
+        # kernels can measure the rows.
+        fitted, is_dense = schema.fitted, schema.sparse_type is None
+        self.is_plain, self.largest = (
+            is_dense and not (fitted.limits.allows_nan or fitted.limits.are_distances),
+            fitted.limits.largest,
+        )
+        self.has_kernel = (
+            is_dense and fitted.metric.form is not None and not fitted.limits.allows_nan
+        )
+        # `whole`, if that is so, and it is not likely to be replaced before it repays an engine.
+        is_passing = before and self.whole and self.whole.is_tiny
+        self.direct = self.whole if self.is_plain and not is_passing else None
         self.version = object()  # stands for it in a key, without keeping its rows alive
         self.pads: list[Pad] = before.pads if before else []  # idle scratch space
         self.searches: int = before.searches if before else 0  # since the last sizeable merge

@@ -1,7 +1,7 @@
 """Public data sets, fetched on first use and kept in benchmarks/data.
 
-Fashion-MNIST, letter recognition and WordNet come from Debian's packages, which are unpacked
-there, not installed.
+Fashion-MNIST, letter recognition, WordNet and the photographs come from Debian's packages, which
+are unpacked there, not installed.
 """
 
 import functools
@@ -100,8 +100,54 @@ def definitions():
 
 
 @kept
+def sentences():
+    """The embedding of each WordNet definition."""
+    return embed(definitions())
+
+
 def embeddings():
-    """all-MiniLM-L6-v2 sentence embeddings of every second WordNet definition."""
+    """Every second one of those."""
+    return sentences()[::2].copy()
+
+
+@kept
+def words():
+    """The embeddings of 6,000 of WordNet's nouns: queries that are unlike their definitions."""
+    lines = (debian("wordnet-base") / "usr/share/wordnet/index.noun").read_text().splitlines()
+    nouns = [line.split()[0].replace("_", " ") for line in lines if not line.startswith(" ")]
+    return embed(nouns[:: len(nouns) // 6000][:6000])
+
+
+@kept
+def topics():
+    """The TF-IDF of each definition, reduced to 256 columns by SVD and scaled to length 1."""
+    from sklearn.decomposition import TruncatedSVD
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.preprocessing import normalize
+
+    weights = TfidfVectorizer(dtype=np.float32).fit_transform(definitions())
+    vectors = TruncatedSVD(256, n_iter=2, random_state=0).fit_transform(weights)
+    return normalize(vectors[vectors.any(axis=1)])
+
+
+@kept
+def _descriptors():
+    import cv2
+
+    folder = debian("mate-backgrounds") / "usr/share/backgrounds/mate"
+    pictures = [*sorted(folder.glob("nature/*.jpg")), folder / "abstract/Elephants_5640x3172.jpg"]
+    sift = cv2.SIFT_create(contrastThreshold=0.002, edgeThreshold=20)
+    found = (sift.detectAndCompute(cv2.imread(str(path), 0), None)[1] for path in pictures)
+    return np.concatenate(list(found)).astype(np.uint8)
+
+
+def sift():
+    """SIFT descriptors of the photographs among MATE's desktop backgrounds, as float32."""
+    return _descriptors().astype(np.float32)
+
+
+def embed(texts):
+    """Sentence embeddings by all-MiniLM-L6-v2, of length 1."""
     import onnxruntime
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
@@ -109,7 +155,7 @@ def embeddings():
     model = "Xenova/all-MiniLM-L6-v2"
     tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json")).compile()
     network = onnxruntime.InferenceSession(hf_hub_download(model, "onnx/model.onnx"))
-    tokens = [[i for i in tokenizer.encode(text).ids if i][:64] for text in definitions()[::2]]
+    tokens = [[i for i in tokenizer.encode(text).ids if i][:64] for text in texts]
     lengths = np.array([len(ids) for ids in tokens])
     vectors = np.empty((len(tokens), 384), np.float32)
     for length in np.unique(lengths):  # batches of one length need no padding

@@ -81,6 +81,14 @@ def images(dtype):
     return lambda: real.fashion("train")[0].astype(dtype)
 
 
+def fashion(scaled):
+    def make(seed):
+        parts = [real.fashion(part)[0].astype(np.float32) for part in ("train", "t10k")]
+        return real.standardise(*parts) if scaled else parts
+
+    return make
+
+
 ALL_K = {"ks": (1, 10, 100)}
 SEARCH = [
     made(uniform, 10_000, 2, 10_000, **ALL_K, singly=True),
@@ -115,6 +123,12 @@ SEARCH = [
     ),
     found("MiniLM embeddings", real.embeddings, 3_000, trees=False, **ALL_K, singly=True),
     found("MiniLM embeddings", real.embeddings, 3_000, trees=False, metric="cosine", singly=True),
+    # With so many queries, the search repays a rotation to principal axes.
+    Input("Fashion-MNIST, test images", fashion(scaled=False), (10, 100), trees=False),
+    Input("Fashion-MNIST, test images, standardised", fashion(scaled=True), (10, 100), trees=False),
+    found("SIFT", real.sift, 10_000, trees=False, ks=(10, 100), singly=True),
+    found("MiniLM, all definitions", real.sentences, 10_000, trees=False, ks=(10, 100)),
+    found("SVD of TF-IDF", real.topics, 10_000, trees=False, ks=(10, 100)),
     found("letters", real.letters, 4_000, **ALL_K),
     found("diamonds", lambda: real.table("ggplot2", "diamonds"), 10_000, scaled=True, **ALL_K),
     found("flights", lambda: real.table("nycflights13", "flights"), 10_000, scaled=True),

@@ -13,15 +13,16 @@ from shapes import SHAPES, sample
 
 from nearkin.base import threads
 from nearkin.base.results import split
-from nearkin.engines import blas, dense, estimates, pairwise, planner, radius, tree
+from nearkin.engines import blas, contract, dense, estimates, pairwise, planner, radius, tree
 from nearkin.engines.bits import BitsEngine
 from nearkin.engines.contract import Rows
-from nearkin.engines.dense import DenseEngine, scanner
+from nearkin.engines.dense import DenseEngine, scanner, screening
 from nearkin.engines.dense.cpu import TILES, usable_tiles
 from nearkin.engines.distinct import DistinctEngine
 from nearkin.engines.grouped import GroupedEngine
 from nearkin.engines.kdtree import KDTreeEngine
 from nearkin.engines.pairwise import PairwiseEngine
+from nearkin.engines.rotated import RotatedEngine, staging
 from nearkin.engines.sparse import blocks
 from nearkin.engines.sparse.inverted import SparseEngine
 from nearkin.engines.streamed import StreamedEngine
@@ -39,6 +40,15 @@ def grouped(rows, metric, n_jobs):
 
 def in_cells(tile):
     return partial(DenseEngine, cells=5, tile=tile)
+
+
+def on_axes(tile):
+    def build(rows, metric, n_jobs):
+        engine = RotatedEngine(rows, metric, n_jobs, None, tile)
+        engine._costs.measuring = 0  # so that it never gives way
+        return engine
+
+    return build
 
 
 BEST = usable_tiles()[0]
@@ -59,6 +69,8 @@ ENGINES = {
     **GENERAL,
     **DENSE,
     "bits": BitsEngine,
+    "rotated": on_axes(BEST),
+    **{f"rotated {name}": on_axes(EVERY_TILE[name]) for name in ("avx512vnni", "neon", "plain")},
     **{n: in_cells(t) for n, t in EVERY_TILE.items()},
 }
 CASES = [
@@ -69,7 +81,8 @@ CASES = [
         for metric in ("manhattan", "chebyshev")
     ),
     *((engine, "manhattan") for engine in ("avx512vnni", "neon")),
-    *((engine, "inner_product") for engine in ("pairwise", "dense")),
+    *((engine, "inner_product") for engine in ("pairwise", "dense", "cells", "rotated")),
+    *((engine, "euclidean") for engine in ENGINES if "rotated" in engine),
     *((engine, "hamming") for engine in ("pairwise", "tree", "bits")),
     *((engine, "jaccard") for engine in ("pairwise", "bits")),
 ]
@@ -86,8 +99,9 @@ ks = st.sampled_from([1, 2, 5, 10, 40, 300])
 @pytest.fixture(autouse=True)
 def tiny_blocks(monkeypatch):
     monkeypatch.setattr(dense, "BLOCK_ROWS", 128)
-    monkeypatch.setattr(dense, "BATCH_QUERIES", 13)
+    monkeypatch.setattr(screening, "BATCH_QUERIES", 13)
     monkeypatch.setattr(scanner, "CALL_CELLS", 2**18)
+    monkeypatch.setattr(staging, "USUAL_AXES", 96)
     monkeypatch.setattr(tree, "CACHED_BYTES", 0)
     monkeypatch.setattr(tree, "SORTED_QUERIES", 0)
     monkeypatch.setattr(pairwise, "BLOCK_CELLS", 2**11)
@@ -245,8 +259,8 @@ def test_sparse_equals_brute_force(metric, seed, count, columns, values, k):
 
 @given(problem=problems, k=ks, allowance=st.sampled_from([0, 20_000]))
 def test_dense_makes_the_codes_that_it_has_no_room_to_keep(problem, k, allowance, monkeypatch):
-    monkeypatch.setattr(dense, "CODES_SHARE", 0)
-    monkeypatch.setattr(dense, "CODES_ALLOWANCE", allowance)
+    monkeypatch.setattr(contract, "CODES_SHARE", 0)
+    monkeypatch.setattr(contract, "CODES_ALLOWANCE", allowance)
     built, rows, queries, expected = prepared("cells", "euclidean", problem)
     assert built._layout.codes.words.nbytes <= allowance
     assert_exact(built.nearest(queries, min(k, len(rows)), 2), expected)

@@ -1,14 +1,18 @@
 """The dense engine's screens and tiles on their own, pair by pair."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from llvmlite import binding as llvm
 from llvmlite import ir
-from oracle import all_distances
+from oracle import all_distances, assert_exact
+from samples import normal
 from shapes import SHAPES, sample
 
+from nearkin.base.results import blank
 from nearkin.engines.contract import Rows
 from nearkin.engines.dense import DenseEngine, scan
 from nearkin.engines.dense.cells import FIRST, LAST
@@ -22,6 +26,10 @@ from nearkin.jit.runtime import features_of, kernel
 from nearkin.jit.vector import load, store
 from nearkin.metrics import forms
 from nearkin.metrics.table import find_metric
+
+
+def unit(rows):
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
 @kernel
@@ -85,6 +93,25 @@ def test_the_bounds_are_tight_on_ordinary_data(metric):
     assert np.median((upper - lower) / totals) < 0.06
 
 
+@pytest.mark.parametrize(
+    ("metric", "rows", "queries"),
+    [
+        ("inner_product", normal(3000, 64) + 20, normal(40, 64) + 20),
+        ("inner_product", normal(3000, 64) * 1e-3 - 1e3, normal(40, 64)),
+        ("euclidean", unit(normal(3000, 64)), normal(40, 64) * 1e-3),
+        ("euclidean", unit(normal(3000, 64)), normal(40, 64) * 1e-8),
+        ("euclidean", unit(normal(3000, 64) + 0.3), np.zeros((40, 64))),
+    ],
+)
+def test_offset_rows_and_queries_near_the_origin_leave_few_rows_to_measure(metric, rows, queries):
+    rows = rows.astype(np.float32)
+    layout = DenseEngine(Rows(rows), find_metric(metric, None, None, rows), 1)._layout
+    scanner, found = Scanner(layout, layout.codes.tile, 5, 40), blank(40, 5)
+    scanner(queries, np.inf, *found)
+    assert_exact(found, all_distances(rows, queries, metric))
+    assert scanner.collector.measured[0] / len(queries) < 40
+
+
 @kernel
 def rough_powers(values, power, out):
     for at in range(0, len(values), 8):
@@ -113,17 +140,17 @@ X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 
 @pytest.mark.parametrize("form", [forms.SQUARES, forms.GAPS, forms.WIDEST_GAP], ids=repr)
 @pytest.mark.parametrize(
-    ("name", "triple", "mnemonic"),
+    ("name", "triple", "summing", "widest"),
     [
-        ("avx512vnni", X86, "vpdpbusd\t%zmm"),
-        ("avxvnni", X86, "vpdpbusd\t%ymm"),
-        ("avx512", X86, "vpmaddubsw\t%zmm"),
-        ("avx2", X86, "vpmaddubsw\t%ymm"),
-        ("neon", ARM, "sdot"),
-        ("plain", ARM, "ret"),
+        ("avx512vnni", X86, r"vpdpbusd\t%zmm", r"vpmaxub\t.*%zmm"),
+        ("avxvnni", X86, r"vpdpbusd\t%ymm", r"vpmaxub\t.*%ymm"),
+        ("avx512", X86, r"vpmaddubsw\t%zmm", r"vpmaxub\t.*%zmm"),
+        ("avx2", X86, r"vpmaddubsw\t%ymm", r"vpmaxub\t.*%ymm"),
+        ("neon", ARM, r"sdot\tv\d+\.4s", r"umax\tv\d+\.16b"),
+        ("plain", ARM, r"(smull|smlal|saddlp|sadalp|sshll)2?\tv", r"umax\tv\d+\.16b"),
     ],
 )
-def test_every_tile_compiles_for_its_own_cpu(name, triple, mnemonic, form):
+def test_every_tile_compiles_for_its_own_cpu(name, triple, summing, widest, form):
     target = llvm_target(triple)
     module, words = ir.Module(), ir.IntType(32).as_pointer()
     tile, module.triple = TILES[name].for_form(form), triple
@@ -138,7 +165,7 @@ def test_every_tile_compiles_for_its_own_cpu(name, triple, mnemonic, form):
     parsed = llvm.parse_assembly(str(module))
     parsed.verify()
     machine = target.create_target_machine(features=",".join("+" + need for need in tile.needs))
-    assert ("ret" if form.is_max else mnemonic) in machine.emit_assembly(parsed)
+    assert re.search(widest if form.is_max else summing, machine.emit_assembly(parsed))
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]  # of any element type
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Ints = NDArray[np.int32]  # row numbers within one engine, and other counts that fit 32 bits
 Numbers = NDArray[np.int64]  # row numbers as users and the layers above the engines see them
 Mask = NDArray[np.bool_]

@@ -6,6 +6,7 @@
     compiled   with no kernel   for
     tree       kdtree           few effective dimensions
     dense      pairwise         many effective dimensions
+    rotated    pairwise         the same, where a few principal axes hold most of the variance
     bits       pairwise         booleans
     distinct   grouped          searching each repeated row once, in front of one of those
     sparse.inverted, .blocks    sparse rows

@@ -16,6 +16,8 @@ from nearkin.engines.radius import within
 QUERY_CELLS = 2**22
 LoneSearch = Callable[[Any, int | None, float], Neighbours]  # takes a query, n_jobs and a radius
 COPIED_BYTES = 2**22  # by one thread at a time
+# An engine's codes may take this share of the rows' own bytes, plus this many bytes.
+CODES_SHARE, CODES_ALLOWANCE = 0.5, 120e6
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,10 @@ class Rows:
             thread_count(n_jobs, copy.nbytes * 2e-10),
         )
         return replace(self, values=copy, owned=True)
+
+
+def room_for_codes(row_bytes: int) -> float:
+    return CODES_SHARE * row_bytes + CODES_ALLOWANCE
 
 
 def is_binary(values: NDArray[Any]) -> bool:

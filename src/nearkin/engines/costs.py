@@ -47,6 +47,19 @@ class Costs:
     dense_pair: float = 2e-10
     dense_pair_value: float = 8.1e-12
     dense_streamed_value: float = 2.7e-11  # reading a code from memory, once for each batch
+    # The same on principal axes.
+    rotated_build: float = 1e-2
+    rotated_build_axis_value: float = 4e-7  # finding the axes
+    rotated_build_row: float = 5e-7
+    rotated_build_value: float = 2.5e-9
+    rotated_build_product: float = 1.5e-11  # of a value and an axis
+    rotated_call: float = 3e-5
+    rotated_query_value: float = 1.2e-8
+    rotated_neighbour: float = 3e-7
+    rotated_neighbour_value: float = 1.2e-9
+    rotated_pair: float = 2.5e-10
+    rotated_pair_value: float = 5.5e-12  # for the values that are screened
+    rotated_streamed_value: float = 3e-11
     # The bits engine.
     bits_build: float = 4.4e-4
     bits_build_value: float = 2.4e-10
@@ -80,7 +93,14 @@ COSTS = Costs()
 IMPORTING_NUMBA = 0.3
 IMPORTING_SCIPY = 0.25  # its k-d tree
 LOADING_KERNELS = 0.07  # those of one engine, from the disk cache
-COMPILING = {"tree": 4.4, "dense": 5.4, "bits": 2.2, "inverted": 2.8, "distinct": 0.8}
+COMPILING = {
+    "tree": 4.4,
+    "dense": 5.4,
+    "rotated": 9.0,
+    "bits": 2.2,
+    "inverted": 2.8,
+    "distinct": 0.8,
+}
 
 # The parts of a dense search, between which that engine chooses for itself: for each row or
 # candidate, a fixed part and a part for each column.

@@ -48,17 +48,23 @@ class Collector(Bundle):
     scratch: Ints
 
 
-def capacity(k: int, count: int, columns: int) -> int:
+def capacity(k: int, count: int, columns: int, wanted: int | None = None) -> int:
     """The length of a list, for `count` rows. Wide rows have loose bounds and dear totals."""
-    wanted = (8 + min(columns // 32, 32)) * k + 128
+    wanted = wanted or (8 + min(columns // 32, 32)) * k + 128
     return (min(wanted, count + 1) + BURST + 3 * PADDING) // PADDING * PADDING
 
 
 def make_collector(
-    metric: KernelMetric, scorer: Bundle, numbers: Ints, k: int, slots: int, queries: int
+    metric: KernelMetric,
+    scorer: Bundle,
+    numbers: Ints,
+    k: int,
+    slots: int,
+    queries: int,
+    wanted: int | None = None,
 ) -> Collector:
     """A collector for calls of up to `queries` queries, `slots` of them in progress at once."""
-    length = capacity(k, len(numbers), metric.columns)
+    length = capacity(k, len(numbers), metric.columns, wanted)
     lower, upper = aligned((2, slots, length), np.float64)
     counts, due, scanned, measured = np.zeros((4, slots + PADDING), np.int64)
     return Collector(
@@ -142,13 +148,13 @@ def _tighten(collector: Collector, slot: int, leeway: int) -> int:
 
 
 @routine
-def _measure(collector: Collector, slot: int, query: Any, limit: float) -> None:
+def _measure(collector: Collector, slot: int, query: Any, keys: Floats, limit: float) -> None:
     """Compute the exact totals of the candidates whose upper bound is at most `limit`."""
     lower, upper, places = collector.lower[slot], collector.upper[slot], collector.places[slot]
     scorer, chosen, count = collector.scorer, collector.scratch[0], 0
     for at in range(collector.counts[slot]):
         chosen[count] = at
-        count += (lower[at] != upper[at]) & (upper[at] <= limit)
+        count += (lower[at] != upper[at]) & (keys[at] <= limit)
     for item in range(count):
         at, later = chosen[item], places[chosen[lesser(item + LOOKAHEAD, count - 1)]]
         lower[at] = upper[at] = scorer.reader.total(
@@ -178,10 +184,12 @@ def _shorten(collector: Collector, slot: int, query: Any, final: bool) -> None:
     is_crowded = count > room * 3 // 4 and room <= len(collector.numbers)
     before = collector.measured[0]
     if is_crowded or (final and count > enough):
-        _measure(collector, slot, query, collector.reach[slot])  # the likeliest first
+        _measure(
+            collector, slot, query, collector.upper[slot], collector.reach[slot]
+        )  # the likeliest first
         count = _tighten(collector, slot, 0)
     if final or (is_crowded and count > room // 2):
-        _measure(collector, slot, query, np.inf)
+        _measure(collector, slot, query, collector.upper[slot], np.inf)
         if count > enough and collector.measured[0] > before:
             count = _tighten(collector, slot, spare(k))
         if not final and count > room // 2:
@@ -225,3 +233,16 @@ def finish(
         found += distance <= radius
     for at in range(found, collector.k):
         distances[at], ids[at] = np.inf, ABSENT
+
+
+@inlined
+def settle(collector: Collector, slot: int, query: Floats) -> None:
+    """Measure the likeliest candidates now, for a reach near the k-th exact total so far."""
+    lower, upper, count = collector.lower[slot], collector.upper[slot], collector.counts[slot]
+    if count >= collector.k:
+        for at in range(count):
+            collector.distances[at] = 0.75 * lower[at] + 0.25 * upper[at]
+        wanted = lesser(count, collector.k + spare(collector.k) + 2)
+        limit = threshold(collector.distances, count, wanted, 1)[0]
+        _measure(collector, slot, query, collector.distances, limit)
+        _tighten(collector, slot, 0)

@@ -54,6 +54,11 @@ def features() -> frozenset[str]:
     return features_of(*target())
 
 
+def can_fuse() -> bool:
+    """Whether `vector.fused` is one instruction. Otherwise it is a call to the C library."""
+    return bool(features() & {"fma", "neon"})
+
+
 def features_of(triple: str, cpu: str, flags: str) -> frozenset[str]:
     """On x86 the flags list everything. On Arm the CPU's name implies most, so LLVM is asked."""
     listed = frozenset(flag[1:] for flag in flags.split(",") if flag.startswith("+"))

@@ -163,16 +163,21 @@ extend(abs, Vector)(_unary("fabs"))
 roots = primitive(_unary("sqrt"))
 
 
-@primitive
-def multiply_add(vector: Vector, factor: Any, addend: Any) -> Definition:
-    """`vector * factor + addend`, rounded once or twice as the CPU prefers: for bounds only."""
+def _multiplying(name: str) -> Any:
+    def multiply_add(vector: Vector, factor: Any, addend: Any) -> Definition:
+        def emit(context: Any, builder: Any, a: Any, b: Any, c: Any) -> Any:
+            b = _spread(context, builder, b, factor, vector)
+            c = _spread(context, builder, c, addend, vector)
+            return call(builder, f"llvm.{name}.{_suffix(vector)}", a.type, a, b, c)
 
-    def emit(context: Any, builder: Any, a: Any, b: Any, c: Any) -> Any:
-        b = _spread(context, builder, b, factor, vector)
-        c = _spread(context, builder, c, addend, vector)
-        return call(builder, f"llvm.fmuladd.{_suffix(vector)}", a.type, a, b, c)
+        return vector, emit
 
-    return vector, emit
+    return primitive(multiply_add)
+
+
+# Both are `vector * factor + addend`. The first rounds once or twice as the CPU prefers, so it is
+# for bounds only. The second rounds once on every CPU, however slowly.
+multiply_add, fused = _multiplying("fmuladd"), _multiplying("fma")
 
 
 @primitive

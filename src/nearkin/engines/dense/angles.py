@@ -11,12 +11,22 @@ from typing import Any
 import numpy as np
 from numba import float32, float64, int8, int32
 
-from nearkin.base.arrays import Floats, Ints
-from nearkin.engines.dense.cells import OUTER, TYPICAL, UNIT, WORST
-from nearkin.engines.dense.codes import TO_NEAREST, UNDERFLOW, Coder, Codes
+from nearkin.base.arrays import Floats, Ints, Singles
+from nearkin.engines.dense.cells import OUTER, REFERENCE, TYPICAL, UNIT, WORST
+from nearkin.engines.dense.codes import SHIFT, SLOP, TO_NEAREST, UNDERFLOW, Coder, Codes
 from nearkin.engines.dense.cpu import Tile
 from nearkin.engines.dense.space import NEGLIGIBLE, STRIDE
-from nearkin.engines.dense.tile import GAIN, LIMIT, LOSS, ROUNDING, SIZE, SPREAD, STRETCH, WEIGHT
+from nearkin.engines.dense.tile import (
+    GAIN,
+    LIMIT,
+    LOSS,
+    ROUNDING,
+    SIZE,
+    SPREAD,
+    SQUARE,
+    STRETCH,
+    WEIGHT,
+)
 from nearkin.engines.distance import KernelMetric
 from nearkin.jit.memory import view
 from nearkin.jit.routines import inlined
@@ -36,36 +46,48 @@ from nearkin.jit.vector import (
 STRETCH_COLUMNS = 4 * STRETCH
 # By Cauchy–Schwarz a sum cannot overflow while the codes that feed it have a norm below the root
 # of its largest value. Rounding adds at most half the root of their number to that norm.
-NARROW_NORM = math.sqrt(2**15 - 1) - math.sqrt(STRETCH_COLUMNS / 2) / 2 - 0.01
+NARROW_NORM = math.sqrt(2**15 - 1) - 0.01
 WIDE_NORM = 40_000.0
 UNDERFLOW32 = 2.0**-60  # covers float32 products that round to zero, in a block's unit
 FARTHEST_QUERY = 2.0**40  # in a block's unit; beyond it float32 could overflow
 
 
 @inlined
-def _direction(tile: Tile, coder: Coder, inverse_norm: float) -> Any:
+def narrow_scale(squares: Singles, columns: int) -> float:
+    """The largest scale for 16-bit sums over so many columns, given their squares by lane."""
+    by_byte = fold(squares, 4)  # a word's first two codes feed one sum, and its last two another
+    heaviest = greater(by_byte[0] + by_byte[1], by_byte[2] + by_byte[3])
+    return float32(NARROW_NORM - math.sqrt(columns / 2) / 2) / math.sqrt(heaviest)
+
+
+@inlined
+def start_of_sums(tile: Tile, sums: Ints) -> int:
+    """The word that cancels the rows' offset, given a query's codes added up by byte."""
+    low, high = -tile.offset * (sums[0] + sums[1]), -tile.offset * (sums[2] + sums[3])
+    return (low & 0xFFFF) | (high << 16) if tile.narrow else low + high
+
+
+@inlined
+def _direction(tile: Tile, coder: Coder, inverse_norm: float) -> float:
     """Write the unit vector along `coder.offset`. Returns the largest scale that it can take."""
-    peaks, heaviest = full(float32(1e-6), STRIDE), float32(1e-6)
+    peaks, by_norm = full(float32(1e-6), STRIDE), float32(WIDE_NORM)
     for first in range(0, len(coder.offset), STRETCH_COLUMNS):
         squares = full(float32(0), STRIDE)
         for at in range(first, lesser(first + STRETCH_COLUMNS, len(coder.offset)), STRIDE):
             some = convert(load(coder.offset, at, STRIDE) * inverse_norm, float32)
             store(coder.direction, at, some)
             peaks, squares = greater(peaks, abs(some)), multiply_add(some, some, squares)
-        if tile.narrow:  # a word's first two codes feed one sum, and its last two another
-            by_byte = fold(squares, 4)
-            heaviest = greater(heaviest, greater(by_byte[0] + by_byte[1], by_byte[2] + by_byte[3]))
-    by_norm = float32(NARROW_NORM) / math.sqrt(heaviest) if tile.narrow else float32(WIDE_NORM)
+        if tile.narrow:
+            by_norm = lesser(by_norm, narrow_scale(squares, STRETCH_COLUMNS))
     return lesser(float32(tile.largest_code) / greatest(peaks), by_norm)
 
 
 @inlined
-def _note_start(tile: Tile, starts: Ints, stretch: int, sums: Any) -> None:
-    low, high = -tile.offset * (sums[0] + sums[1]), -tile.offset * (sums[2] + sums[3])
+def _note_start(tile: Tile, starts: Ints, stretch: int, sums: Ints) -> None:
     if tile.narrow:
-        starts[stretch] = (low & 0xFFFF) | (high << 16)
+        starts[stretch] = start_of_sums(tile, sums)
     else:
-        starts[0] = (starts[0] if stretch else 0) + low + high
+        starts[0] = (starts[0] if stretch else 0) + start_of_sums(tile, sums)
 
 
 class Angles:
@@ -103,12 +125,14 @@ class Angles:
         per_unit, angle = 1 / block[UNIT], query[LOSS]
         if metric.form.is_product:  # in units of the query's norm, doubled like the other case
             norm = sideways = 1.0
-            limit = 2 * (reach + _product_floor(block, query)) * per_unit / query[SIZE]
+            limit = (
+                2 * (reach - query[SHIFT] + _product_floor(block, query)) * per_unit / query[SIZE]
+            )
         else:
             norm = query[SIZE] * per_unit
             reach = (reach * (1 + metric.slack) + UNDERFLOW) * per_unit * per_unit
             sideways = lesser(norm, math.sqrt(reach))
-            limit = reach - norm * norm * (1 - metric.slack)
+            limit = reach - (norm * norm + block[REFERENCE]) * (1 - metric.slack)
         by_row = sideways + norm * block[WORST]
         by_query = angle * (sideways + norm * angle) + norm * codes.error
         out[GAIN] = 2 * norm * query[WEIGHT]
@@ -123,8 +147,12 @@ class Angles:
         unit, norm, bounds = block[UNIT], query[SIZE], convert(bounds, float64)
         margin = (abs(bounds) + 2) * (2 * ROUNDING)  # no size is above 1
         if metric.form.is_product:
-            return (bounds + margin) * (0.5 * unit * norm) + _product_floor(block, query)
-        return (bounds + margin) * (unit * unit) + (norm * norm * (1 + metric.slack) + UNDERFLOW)
+            return (bounds + margin) * (0.5 * unit * norm) + (
+                query[SHIFT] + _product_floor(block, query)
+            )
+        return (bounds + margin + block[REFERENCE]) * (unit * unit) + (
+            norm * norm * (1 + metric.slack) + UNDERFLOW
+        )
 
     @staticmethod
     def bounds(
@@ -136,17 +164,18 @@ class Angles:
         both = norm * query[SIZE]
         error = both * (angle * (sine + 0.5 * angle) + codes.error)
         if metric.form.is_product:
-            estimate, error = -both * cosine, error + _product_floor(block, query)
+            estimate, error = query[SHIFT] - both * cosine, error + _product_floor(block, query)
         else:
-            estimate = norm * norm + query[SIZE] * query[SIZE] - 2 * both * cosine
-            floor = UNDERFLOW32 * block[UNIT] * block[UNIT] + UNDERFLOW
-            floor += (metric.slack + UNDERFLOW32) * query[SIZE] * query[SIZE]
-            error = 2 * error + ROUNDING * norm * norm + floor
+            per_square = block[UNIT] * block[UNIT]
+            squares = (block[REFERENCE] + row[SQUARE]) * per_square + query[SIZE] * query[SIZE]
+            floor = (3 * ROUNDING * abs(row[SQUARE]) + UNDERFLOW32) * per_square + UNDERFLOW
+            estimate = squares - 2 * both * cosine
+            error = 2 * error + (metric.slack + UNDERFLOW32) * squares + floor
         return estimate - error, estimate + error
 
 
 @inlined
 def _product_floor(block: Floats, query: Floats) -> Any:
-    """Covers products that underflow, and vectors whose norm was taken as zero."""
-    tiny = UNDERFLOW32 * block[UNIT] * query[SIZE]
+    """Covers the shift, products that underflow, and vectors whose norm was taken as zero."""
+    tiny = UNDERFLOW32 * block[UNIT] * query[SIZE] + query[SLOP]
     return tiny + NEGLIGIBLE * (block[OUTER] + query[SIZE]) + UNDERFLOW

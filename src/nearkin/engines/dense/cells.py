@@ -26,6 +26,7 @@ from nearkin.metrics.table import Metric
 
 MOST_CELLS = 2**10
 SAMPLE_PER_CELL = 24
+NEAR_ORIGIN = 0.2  # the squared norm of such a centre, as a share of a typical row's
 # A row's sort key: its cell, the top bits of its norm as a float64, its number.
 NUMBER_BITS, NORM_BITS = 31, 20
 # The share of values that a grid leaves unclipped. For a sum, a wider grid would add as much in
@@ -34,8 +35,8 @@ UNCLIPPED_VALUES, UNCLIPPED_ROWS = 0.998, 0.99
 
 CELL, FIRST, LAST = range(3)  # a block's cell and range of places
 # A shell: bounds on its rows' norms, a power of two above them, its cell's grid step, and room for
-# two facts about its codes.
-INNER, OUTER, UNIT, STEP, TYPICAL, WORST = range(6)
+# three facts about its codes.
+INNER, OUTER, UNIT, STEP, TYPICAL, WORST, REFERENCE = range(7)
 
 
 @dataclass
@@ -57,13 +58,14 @@ def make_cells(
     (count, columns), wanted = rows.values.shape, min(wanted, MOST_CELLS)
     space, stored = make_space(metric, columns), store_rows(rows)
     sample = pad(rows.wide(rows.sample(min(count, max(128, SAMPLE_PER_CELL * wanted)))))
-    is_product = metric.form is not None and metric.form.is_product  # these need the true origin
-    planes, members = bisect(space, sample, 1 if is_product else wanted)
+    planes, members = bisect(space, sample, wanted)
     centres, steps = np.zeros((len(members), sample.shape[1])), np.ones(len(members))
-    for cell, own in enumerate([] if is_product else members):
+    for cell, own in enumerate(members):
         find_centre(
             space, sample, own, np.zeros(len(own)), np.empty(sample.shape[1]), centres[cell]
         )
+        if len(members) == 1 and not space.form.is_gap and _is_near_origin(centres[0], sample):
+            centres[0] = 0
         if space.form.is_gap:
             steps[cell] = _step(space, ((sample[own] - centres[cell]) * space.stretch)[:, :columns])
     keys = np.empty(count, np.int64)
@@ -75,6 +77,12 @@ def make_cells(
     run(place, pieces(count, min(2**20 // columns, -(-count // threads))), threads)
     keys.sort()
     return Cells(stored, space, planes, centres, steps, *_blocks(keys, steps, *sizes))
+
+
+def _is_near_origin(centre: Floats, sample: Floats) -> bool:
+    """Then the origin serves as well, and far better for unit rows and queries of small norm."""
+    squares = np.einsum("ij,ij->i", sample, sample)
+    return bool(centre @ centre < NEAR_ORIGIN * np.median(squares))
 
 
 def _step(space: NormedSpace, offsets: Floats) -> float:
@@ -97,7 +105,7 @@ def _blocks(keys: NDArray[np.int64], steps: Floats, panel: int, block: int) -> t
             ends.append((start + part.start, start + part.stop - 1))
         place += panels * panel
     numbers &= 2**NUMBER_BITS - 1
-    table, shells = np.array(blocks), np.zeros((len(blocks), WORST + 1))
+    table, shells = np.array(blocks), np.zeros((len(blocks), REFERENCE + 1))
     rounded = (keys[np.array(ends)] >> NUMBER_BITS) % 2**NORM_BITS + (0, 1)
     shells[:, [INNER, OUTER]] = (rounded << (63 - NORM_BITS)).view(np.float64)
     shells[:, UNIT] = np.ldexp(1.0, np.maximum(np.frexp(shells[:, OUTER])[1], -400))

@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.base.arrays import Floats, Ints
-from nearkin.engines.dense.cells import CELL, FIRST, LAST, TYPICAL, UNIT, WORST, Cells
+from nearkin.engines.dense.cells import CELL, FIRST, LAST, REFERENCE, TYPICAL, UNIT, WORST, Cells
 from nearkin.engines.dense.cpu import Tile
 from nearkin.engines.dense.space import offset_from, padded
-from nearkin.engines.dense.tile import LOSS, SIZE
+from nearkin.engines.dense.tile import LOSS, ROUNDING, SIZE, SQUARE
 from nearkin.engines.distance import expect, read
 from nearkin.engines.select import LOOKAHEAD
 from nearkin.jit.memory import Bundle, aligned
@@ -30,6 +30,8 @@ from nearkin.jit.vector import greater
 TO_NEAREST = 1.5 * 2.0**23  # adding this to a small float32 drops its fraction
 PREFETCH_BYTES = 512  # of a row; the hardware follows on from there
 UNDERFLOW = 1e-250  # covers float64 squares that round to zero, and negligible norms
+# Two more facts of a query, for inner products: minus its product with the centre, and the error.
+SHIFT, SLOP = 3, 4
 
 
 @dataclass
@@ -39,8 +41,8 @@ class Codes(Bundle):
     tile: Tile
     screen: Any
     words: Ints  # (panels, words per row, rows)
-    facts: NDArray[np.float32]  # (panels, 3, rows); the first is NaN where there is no row
-    blocks: Floats  # `Cells.shells`, with each block's TYPICAL and WORST loss filled in
+    facts: NDArray[np.float32]  # (panels, 4, rows); the first is NaN where there is no row
+    blocks: Floats  # `Cells.shells`, with TYPICAL, WORST and REFERENCE filled in
     error: float  # bounds the relative error of a float32 sum over the columns
 
 
@@ -60,7 +62,7 @@ def make_codes(tile: Tile, screen: Any, cells: Cells, columns: int, places: int)
     """Room for this many rows."""
     panels, steps = places // tile.rows, -(-columns // tile.columns_per_word)
     words = aligned((panels, steps, tile.rows), np.int32)
-    facts = aligned((panels, 3, tile.rows), np.float32)
+    facts = aligned((panels, 4, tile.rows), np.float32)
     return Codes(tile, screen, words, facts, cells.shells.copy(), (columns + 32) * 2.0**-23)
 
 
@@ -85,7 +87,7 @@ def encode_block(cells: Cells, codes: Codes, coder: Coder, block: int, first_pan
         cells.blocks[block][LAST],
     )
     scale = 1 / shell[UNIT] if codes.tile.is_dot else 1.0
-    summed = worst = 0.0
+    summed = worst = reference = 0.0
     for at in range(last - first):
         expect(cells.stored, numbers[min(first + at + LOOKAHEAD, last - 1)], 0, PREFETCH_BYTES)
         read(cells.stored, numbers[first + at], coder.row)
@@ -95,14 +97,19 @@ def encode_block(cells: Cells, codes: Codes, coder: Coder, block: int, first_pan
         for step in range(len(words)):
             words[step][at % size] = coder.words[step]
         coder.facts[SIZE] *= scale
+        # Less the first row's, squared norms keep their small differences in float32.
+        square = coder.facts[SIZE] * coder.facts[SIZE] if codes.tile.form.is_square else 0.0
+        reference = reference if at else square
+        facts[SQUARE][at % size] = square - reference - abs(square - reference) * ROUNDING
         for fact in range(3):
             facts[fact][at % size] = coder.facts[fact]
         summed, worst = summed + coder.facts[LOSS], greater(worst, coder.facts[LOSS])
-    shell[TYPICAL], shell[WORST] = summed / (last - first), worst
+    shell[TYPICAL], shell[WORST], shell[REFERENCE] = summed / (last - first), worst, reference
     for at in range(-(-(last - first) // size) * size):
         facts = codes.facts[first_panel + at // size]
         if at >= last - first:
             facts[SIZE][at % size], facts[1][at % size], facts[LOSS][at % size] = np.nan, 0, 0
+            facts[SQUARE][at % size] = 0
             for step in range(len(codes.words[0])):
                 codes.words[first_panel + at // size][step][at % size] = 0
         if codes.tile.is_dot:

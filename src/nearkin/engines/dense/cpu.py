@@ -70,7 +70,8 @@ def _tile(name: str, needs: str, instruction: str, lanes: int, vectors: int, **r
 
 
 # `pmaddubsw` saturates above 32,767; two products of 180 × 90 stay below that.
-_NARROW = {"largest_code": 90, "offset": 90, "narrow": True}
+NARROW_CODE = 90
+_NARROW = {"largest_code": NARROW_CODE, "offset": NARROW_CODE, "narrow": True}
 
 # Fastest first.
 TILES = {

@@ -14,10 +14,18 @@ from numpy.typing import NDArray
 
 from nearkin.base.arrays import Floats, Ints
 from nearkin.engines.dense.cells import CELL, FIRST, INNER, LAST, OUTER, Cells
-from nearkin.engines.dense.codes import UNDERFLOW, Coder, Codes, encode_block, make_coder
+from nearkin.engines.dense.codes import (
+    SHIFT,
+    SLOP,
+    UNDERFLOW,
+    Coder,
+    Codes,
+    encode_block,
+    make_coder,
+)
 from nearkin.engines.dense.cpu import Tile
 from nearkin.engines.dense.planes import home
-from nearkin.engines.dense.space import NEGLIGIBLE, offset_from, padded
+from nearkin.engines.dense.space import NEGLIGIBLE, offset_from, padded, products
 from nearkin.engines.dense.tile import CODES, GAIN, SPREAD, STRETCH, skim, sweep
 from nearkin.engines.distance import LANES, KernelMetric
 from nearkin.engines.ranking import threshold
@@ -63,7 +71,7 @@ def make_probes(tile: Tile, columns: int, slots: int, k: int, skimmed: int) -> P
         cells=cells,
         coded=coded,
         norms=aligned((slots,), np.float64),
-        facts=aligned((slots, 3), np.float64),
+        facts=aligned((slots, SLOP + 1), np.float64),
         words=aligned((slots, CODES + steps + -(-steps // STRETCH)), np.int32),
         slots=active,
         dots=aligned((tile.queries, tile.rows), np.float32 if tile.is_float else np.int32),
@@ -127,20 +135,21 @@ def _approach(
 ) -> bool:
     """Whether a query can reach a block. If so, its codes are made ready."""
     cell, coder = cells.blocks[block][CELL], probes.coder
+    query, own, metric = probes.queries[slot], probes.facts[slot], collector.metric
+    # For inner products only the rows are centred: q · x = q · centre + q · (x − centre).
+    origin = cells.space.origin if metric.form.is_product else cells.centres[cell]
     is_fresh = probes.cells[slot] != cell
     if is_fresh:
         probes.cells[slot] = cell
-        probes.norms[slot] = offset_from(
-            cells.space, cells.centres[cell], probes.queries[slot], coder.offset
-        )
-    if (
-        _least_total(collector.metric, codes.blocks[block], probes.norms[slot])
-        > collector.reach[slot]
-    ):
+        probes.norms[slot] = offset_from(cells.space, origin, query, coder.offset)
+        if metric.form.is_product:
+            product, size = products(query, cells.centres[cell])
+            own[SHIFT], own[SLOP] = -product, size * metric.slack
+    if _least_total(metric, codes.blocks[block], probes.norms[slot], own) > collector.reach[slot]:
         return False
     if probes.coded[slot] != cell:
         if not is_fresh:
-            offset_from(cells.space, cells.centres[cell], probes.queries[slot], coder.offset)
+            offset_from(cells.space, origin, query, coder.offset)
         codes.screen.encode(codes, coder, cells.steps[cell], probes.norms[slot], True)
         words, probes.coded[slot] = probes.words[slot], cell
         for step in range(len(codes.words[0])):
@@ -149,15 +158,16 @@ def _approach(
         for stretch in range(len(words) - CODES - len(codes.words[0]) if codes.tile.narrow else 1):
             words[CODES + stretch * (STRETCH + 1)] = coder.starts[stretch]
         for fact in range(3):
-            probes.facts[slot][fact] = coder.facts[fact]
+            own[fact] = coder.facts[fact]
     return True
 
 
 @inlined
-def _least_total(metric: KernelMetric, shell: Floats, norm: float) -> Any:
+def _least_total(metric: KernelMetric, shell: Floats, norm: float, own: Floats) -> float:
     """A lower bound on the total between a query of this norm and any row of a shell."""
     if metric.form.is_product:
-        return -(norm + NEGLIGIBLE) * (shell[OUTER] + NEGLIGIBLE) * (1 + metric.slack) - UNDERFLOW
+        most = (norm + NEGLIGIBLE) * (shell[OUTER] + NEGLIGIBLE) * (1 + metric.slack)
+        return own[SHIFT] - own[SLOP] - most - UNDERFLOW
     gap = greater(shell[INNER] - norm, norm - shell[OUTER]) - metric.slack * (norm + shell[OUTER])
     gap = greater(gap, 0.0)
     return (gap * gap if metric.form.is_square else gap) * (1 - metric.slack) - UNDERFLOW
@@ -284,7 +294,8 @@ def _offer_kept(
     kept, count = probes.masks[query], collector.counts[slot]
     while kept:
         lane = lowest_bit(kept)
-        row, dot = (rows[0][lane], rows[1][lane], rows[2][lane]), probes.dots[query][lane]
+        row = rows[0][lane], rows[1][lane], rows[2][lane], rows[3][lane]
+        dot = probes.dots[query][lane]
         lower, upper = codes.screen.bounds(codes, collector.metric, shell, own, row, dot)
         offer(collector, slot, count, place + lane, lower, upper)
         count += lower <= collector.reach[slot]

@@ -22,12 +22,14 @@ NEGLIGIBLE = 1e-140  # a smaller Euclidean norm is taken as zero, since its squa
 class NormedSpace(Bundle):
     form: Form
     stretch: Floats  # padded column scales, which stand in for the metric's weights
+    origin: Floats
 
 
 def make_space(metric: Metric, columns: int) -> NormedSpace:
     form = metric.form if metric.form and metric.form.is_gap else SQUARES
     weighted = metric.weights is not None
-    return NormedSpace(Form(form.term, form.join, weighted), pad(metric.stretch(columns)[None])[0])
+    stretch = pad(metric.stretch(columns)[None])[0]
+    return NormedSpace(Form(form.term, form.join, weighted), stretch, np.zeros(len(stretch)))
 
 
 def padded(columns: int) -> int:
@@ -62,3 +64,13 @@ def dot(a: Floats, b: Floats) -> Any:
     for at in range(0, len(a), STRIDE):
         products = multiply_add(load(a, at, STRIDE), load(b, at, STRIDE), products)
     return total(products)
+
+
+@routine
+def products(a: Floats, b: Floats) -> tuple[float, float]:
+    """The dot product, and the sum of its terms' sizes. Their bits are the same on every CPU."""
+    sums = sizes = full(0.0, STRIDE)
+    for at in range(0, len(a), STRIDE):
+        some = load(a, at, STRIDE) * load(b, at, STRIDE)
+        sums, sizes = sums + some, sizes + abs(some)
+    return total(sums), total(sizes)

@@ -4,10 +4,10 @@ Both operations take `(codes, probes, slots, count, first, last)`, and cover the
 `first` up to `last` for the `count` queries whose slots start `slots`. For each pair they compute
 
     dot   = the sum over all columns of the row's code × the query's code
-    bound = size² × (1 − ROUNDING) − dot × size × weight × gain − size × loss × spread
+    bound = square − dot × size × weight × gain − size × loss × spread
 
-where size, weight and loss are the row's facts, and gain and spread are part of the query's aim.
-Inner products leave out size². For Manhattan and Chebyshev distance, `dot` yields the distance
+where size, weight, loss and square are the row's facts, and gain and spread are part of the query's
+aim. For Manhattan and Chebyshev distance, `dot` yields the distance
 between the codes, and the bound is that, joined with |excess − spread|, less the loss.
 
 `sweep` returns the first panel with a bound at most its query's limit, or `last`. For that panel,
@@ -41,7 +41,7 @@ ROUNDING = 2.0**-19  # covers the relative error of the test's float32 arithmeti
 # Words between two widenings of narrow sums. More is quicker, but forces smaller codes.
 STRETCH = 16
 
-SIZE, WEIGHT, LOSS = range(3)  # a row's facts
+SIZE, WEIGHT, LOSS, SQUARE = range(4)  # a row's facts
 EXCESS = WEIGHT
 # A probe's words: its aim, then for each stretch the value at which sums start and the codes.
 GAIN, SPREAD, LIMIT, CODES = range(4)
@@ -54,7 +54,10 @@ Grid = list[list[Any]]  # by query, then by vector of rows
 class Emitter:
     """Writes a tile's IR."""
 
-    def __init__(self, builder: Any, tile: Tile, probes: list[Any], steps: Any, dots: Any) -> None:
+    def __init__(
+        self, builder: Any, tile: Tile, probes: list[Any], steps: Any = None, dots: Any = None
+    ) -> None:
+        """`multiply` and `bounds` need the number of `steps` and the address of the `dots`."""
         self.builder, self.tile = builder, tile
         self.probes, self.steps, self.dots = probes, steps, dots
         self.words = ir.VectorType(F32 if tile.is_float else I32, tile.lanes)
@@ -67,20 +70,20 @@ class Emitter:
         """Write one panel's dots."""
         b = self.builder
         if not self.tile.narrow:
-            return self._deliver(self._accumulate(panel, I64(CODES), I64(0), self.steps), False)
+            return self._deliver(self.accumulate(panel, I64(CODES), I64(0), self.steps), False)
         head = b.select(b.icmp_signed("<", self.steps, I64(STRETCH)), self.steps, I64(STRETCH))
-        self._deliver(self._accumulate(panel, I64(CODES), I64(0), head), False)
+        self._deliver(self.accumulate(panel, I64(CODES), I64(0), head), False)
         with cgutils.for_range_slice(b, I64(STRETCH), self.steps, I64(STRETCH)) as (first, done):
             last = b.add(first, I64(STRETCH))
             last = b.select(b.icmp_signed("<", self.steps, last), self.steps, last)
             word = b.add(b.add(first, done), I64(CODES + 1))
-            self._deliver(self._accumulate(panel, word, first, last), True)
+            self._deliver(self.accumulate(panel, word, first, last), True)
 
     def bounds(self, facts: Any, use: Callable[[int, list[Any]], None]) -> None:
         """Call `use` with each query's position and its vectors of bounds."""
         b, tile = self.builder, self.tile
         rows = [
-            [read_at(b, facts, fact * tile.rows + start, self.floats) for fact in range(3)]
+            [read_at(b, facts, fact * tile.rows + start, self.floats) for fact in range(4)]
             for start in self.starts
         ]
         bound = self._angle_bound if tile.is_dot else self._grid_bound
@@ -93,14 +96,12 @@ class Emitter:
         return splat(self.builder, read_at(self.builder, probe, word, F32), self.tile.lanes)
 
     def _angle_bound(self, dot: Any, row: list[Any], probe: Any) -> Any:
-        b, (size, weight, loss) = self.builder, row
-        share = 0.0 if self.tile.form.is_product else 1 - ROUNDING
-        square = b.fmul(b.fmul(size, size), ir.Constant(self.floats, share))
+        b, (size, weight, loss, square) = self.builder, row
         bound = self._fused(b.fneg(b.fmul(size, loss)), self.aim(probe, SPREAD), square)
         return self._fused(b.fneg(b.fmul(dot, b.fmul(size, weight))), self.aim(probe, GAIN), bound)
 
     def _grid_bound(self, dot: Any, row: list[Any], probe: Any) -> Any:
-        b, (size, excess, loss) = self.builder, row
+        b, (size, excess, loss, _) = self.builder, row
         apart = self._gap(excess, self.aim(probe, SPREAD))
         if self.tile.is_widest:
             joined = self._larger(dot, apart)
@@ -108,7 +109,7 @@ class Emitter:
             joined = self._fused(dot, ir.Constant(self.floats, 1.0 + self.tile.sums_larger), apart)
         return b.fsub(joined, b.fadd(size, loss))
 
-    def _accumulate(self, panel: Any, word: Any, first: Any, last: Any) -> Grid:
+    def accumulate(self, panel: Any, word: Any, first: Any, last: Any) -> Grid:
         """Sum the steps from `first` up to `last`. The probes' start is at `word`; codes follow."""
         b, tile, before = self.builder, self.tile, self.builder.block
         starts = [b.bitcast(self._word(probe, word), self.sums) for probe in self.probes]
@@ -160,14 +161,15 @@ class Emitter:
         b = self.builder
         for query, row in enumerate(grid):
             for start, sums in zip(self.starts, row, strict=True):
-                at, dots = query * self.tile.rows + start, self._result(sums)
+                at, dots = query * self.tile.rows + start, self.widened(sums)
                 if adding:
                     dots = b.add(dots, read_at(b, self.dots, at, self.words))
                 write_at(b, self.dots, at, dots)
         # Otherwise LLVM keeps the dots and the aims in registers, and spills the sums.
         b.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], side_effect=True)
 
-    def _result(self, sums: Any) -> Any:
+    def widened(self, sums: Any) -> Any:
+        """One word for each row, from what `accumulate` gave."""
         b = self.builder
         if self.tile.narrow:
             return self._add_pairs(b.sext(sums, ir.VectorType(I32, 2 * self.tile.lanes)))

@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from nearkin.engines import costs, pairwise
-from nearkin.engines.contract import Engine, Plan
+from nearkin.engines.contract import Engine, Plan, Rows
 from nearkin.engines.planner.profile import USUAL_K, Profile, Workload
 from nearkin.metrics.forms import UNEQUAL
 
@@ -26,6 +26,9 @@ FEW_CELLS = 8  # pay even with little structure: a query's own cell soon shorten
 # Values of `Shape.closeness`: rows on a thin surface or in tight clusters; with some structure.
 TIGHT, STRUCTURED = 0.03, 0.12
 TIGHT_SHARE = 0.4  # of such rows, that the dense engine screens
+ROTATED_ROWS, ROTATED_COLUMNS = 8000, range(48, 2**14)  # at least; those that principal axes serve
+BROAD = 0.6  # rows whose breadth is this share of their columns have no axes that matter most
+MOST_BLUR = 2.5
 
 # For 10 neighbours among 100,000 rows of dimension d, a tree scans TREE_ROWS × growth^d of them.
 # A box fits a Chebyshev ball best, and a Manhattan ball worst.
@@ -260,6 +263,57 @@ class Dense(Candidate):
         return DenseEngine(profile.rows, profile.metric, n_jobs, max(1, cells))
 
 
+class Rotated(Candidate):
+    """The dense engine on principal axes: dearer to build, and quicker where a few axes matter."""
+
+    key, name = "rotated", "dense"
+    module = "nearkin.engines.rotated"
+
+    def takes_rows(self, profile: Profile) -> bool:
+        form = profile.metric.form
+        if profile.is_sparse or form is None or not (form.is_square or form.is_product):
+            return False
+        return profile.count >= ROTATED_ROWS and profile.columns in ROTATED_COLUMNS
+
+    def takes_workload(self, profile: Profile, workload: Workload) -> bool:
+        shape = profile.shape
+        # Codes blur a distance by 3% of a row's norm, and so admit (1 + blur)^dimension times more.
+        blur = 0.03 / math.sqrt(2 * shape.closeness + 1e-9)
+        return shape.breadth < BROAD * profile.columns and shape.dimension * blur < MOST_BLUR
+
+    def building(self, profile: Profile) -> float:
+        table, axes = profile.costs, min(profile.columns, 384)
+        return (
+            table.rotated_build
+            + axes * profile.columns * table.rotated_build_axis_value
+            + profile.count * table.rotated_build_row
+            + profile.values * (table.rotated_build_value + axes * table.rotated_build_product)
+        )
+
+    def searching(self, profile: Profile, workload: Workload) -> float:
+        table, columns = profile.costs, profile.columns
+        screened = math.sqrt(profile.shape.breadth * columns)  # as measured on real rows, roughly
+        rows = profile.count * (TIGHT_SHARE if profile.shape.closeness < TIGHT else 1)
+        query = rows * (table.rotated_pair + screened * table.rotated_pair_value)
+        neighbour = table.rotated_neighbour + columns * table.rotated_neighbour_value
+        return (
+            table.rotated_call
+            + rows * screened * table.rotated_streamed_value
+            + workload.queries * (query + columns * table.rotated_query_value)
+            + _measured(profile, workload) * neighbour
+        )
+
+    def build(self, profile: Profile, n_jobs: int | None, plan: Plan) -> Engine:
+        from nearkin.engines.rotated import RotatedEngine
+        from nearkin.jit.runtime import can_fuse
+
+        def plain(rows: Rows) -> Engine:
+            return Dense().build(Profile(rows, metric), n_jobs, plan)
+
+        rows, metric = profile.rows, profile.metric
+        return RotatedEngine(rows, metric, n_jobs, plain) if can_fuse() else plain(rows)
+
+
 class Bits(Candidate):
     key = name = "bits"
     module = "nearkin.engines.bits"
@@ -390,6 +444,7 @@ CANDIDATES: tuple[Candidate, ...] = (
     KDTree(),
     Tree(),
     Dense(),
+    Rotated(),
     Bits(),
     Distinct(),
     Grouped(),

@@ -33,6 +33,7 @@ class Workload(NamedTuple):
 class Shape:
     dimension: float  # how fast the number of neighbours grows with distance
     closeness: float  # the squared distance to a near row, as a share of that to a typical row
+    breadth: float = 1.0  # the number of equal axes that would spread the variance as thinly
 
 
 class Profile:
@@ -108,6 +109,7 @@ def _shape(rows: Rows, stretch: NDArray[np.float64]) -> Shape:
     squares = np.einsum("ij,ij->i", sample, sample)
     # Not a matrix product: that would wake BLAS's threads, which then spin beside ours.
     totals = squares[:PROBES, None] + squares - 2 * np.einsum("ik,jk->ij", sample[:PROBES], sample)
+    breadth = _breadth(totals)
     totals[totals < 1e-14 * squares[:PROBES, None] + 1e-300] = np.inf
     totals.sort(axis=1)
     near, typical = totals[:, :NEIGHBOURS], totals[:, len(sample) // 2]
@@ -116,4 +118,16 @@ def _shape(rows: Rows, stretch: NDArray[np.float64]) -> Shape:
         return Shape(1.0, 0.0)
     near, typical = near[usable], typical[usable]
     growth = np.log(near[:, -1:] / near[:, :-1]).mean() / 2
-    return Shape(1 / max(growth, 1e-3), float(np.sort(near[:, 0] / typical)[len(near) // 2]))
+    return Shape(
+        1 / max(growth, 1e-3), float(np.sort(near[:, 0] / typical)[len(near) // 2]), breadth
+    )
+
+
+def _breadth(totals: NDArray[np.float64]) -> float:
+    """(Σ λ)² / Σ λ² over the covariance's eigenvalues, from a table of squared distances."""
+    apart = totals[:, len(totals) :]
+    if not apart.size:
+        return 1.0
+    # Centring both ways leaves −2 × the products of the centred rows, whose mean square is Σ λ².
+    products = apart - apart.mean(axis=0) - apart.mean(axis=1)[:, None] + apart.mean()
+    return float(apart.mean() ** 2 / max((products * products).mean(), 1e-300))

@@ -1,51 +1,28 @@
 """The commands, against the library and against a clean copy of each untidy file."""
 
 import csv
-import io
 import json
 import os
 import subprocess
 import sys
-from collections import namedtuple
 from pathlib import Path
 
+import commands
 import numpy as np
 import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
-from homes import homes
+from commands import CLEAN, FRAME
 from scipy.spatial.distance import cdist
 
 import nearkin
-from nearkin.cli import main
 from nearkin.tables.files import source
 
-ROOT = Path(__file__).parents[2]
-PENGUINS = str(ROOT / "examples" / "penguins.csv")
-FRAME, PRICE, BAND = homes(27)  # too few rows to learn weights, which keeps these tests quick
-FRAME = FRAME.drop(columns="remark").assign(income=(PRICE * 37.3 % 50 * 99).round(2))
-FRAME["band"] = BAND.mask(BAND.index % 6 == 2)
-CLEAN = FRAME.to_csv(index=False)
+PENGUINS = str(Path(__file__).parents[2] / "examples" / "penguins.csv")
 LINES = CLEAN.splitlines(keepends=True)
 TOTAL = f"Total,{FRAME.area.sum():.1f},9,,,,,,9,\n"
-Ran = namedtuple("Ran", "status out err rows")
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    """Runs a command in a folder that holds clean.csv. Keywords are more files, as CSV text."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("NEARKIN_DEBUG", raising=False)
-
-    def run(command, **files):
-        for name, text in {"clean": CLEAN, **files}.items():
-            Path(f"{name}.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-        status = main(command.split() if isinstance(command, str) else command)
-        out, err = capsys.readouterr()
-        return Ran(status, out, err, list(csv.DictReader(io.StringIO(out))))
-
-    return run
+run = commands.run
 
 
 def answers(ran):
@@ -204,8 +181,8 @@ def test_a_saved_model_streams_new_rows_in_its_own_kinds_and_scores_them(run, mo
     ran = run("predict m --new a.csv --json", a=german(FRAME[FRAME.columns[::-1]]))
     found, model = json.loads(ran.out), nearkin.load("m")
     rows = pd.DataFrame(found["results"])
-    np.testing.assert_allclose(rows.prediction, model.predict(FRAME))
-    np.testing.assert_allclose(rows[["lower", "upper"]], model.predict_interval(FRAME))
+    np.testing.assert_allclose(rows.prediction, model.predict(FRAME).round(2))
+    np.testing.assert_allclose(rows[["lower", "upper"]], model.predict_interval(FRAME), atol=0.01)
     assert found["new"]["r2"] == pytest.approx(model.score(FRAME, FRAME.income))
     assert "cannot change a saved model" in run("predict m --new a.csv -k 3").err
     Path("m").write_bytes(Path("m").read_bytes()[:-9])

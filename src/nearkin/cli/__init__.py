@@ -3,18 +3,23 @@
 arguments   the grammar          columns   options about files and columns, as the library's
 console     notes, progress      learning  a table to a fitted model, for several commands
 output      writing results      scores    how well new rows were predicted
+destination what -o may replace
 
 Each command is a module with `run(options)`. It is imported only when it runs, so that `--help`
 loads nothing heavy.
 """
 
 import atexit
+import contextlib
+import errno
 import gc
 import importlib
 import io
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 
 from nearkin.cli import console
 from nearkin.cli.arguments import make_parser
@@ -32,19 +37,52 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         from nearkin.engines.planner import one_job
 
-        with console.attached(options.quiet), one_job():
+        with _signals_unwind(), console.attached(options.quiet), one_job():
             importlib.import_module(f"nearkin.cli.{options.command.replace('-', '_')}").run(options)
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting would complain
-        return 141
+    except _Stopped as stop:
+        return 128 + stop.number
     except Exception as error:
+        if _is_closed_pipe(error):
+            # Otherwise Python would complain at exit, when it flushes standard output.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
         if os.environ.get("NEARKIN_DEBUG"):
             raise
         print(f"nearkin: error: {console.printable(_cause(error))}", file=sys.stderr)
         return 1
     return 0
+
+
+class _Stopped(BaseException):
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+@contextlib.contextmanager
+def _signals_unwind() -> Iterator[None]:
+    """A request to stop is an exception, as Ctrl-C is, so that temporary files are deleted."""
+
+    def stop(number: int, frame: object) -> None:
+        raise _Stopped(number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    known = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    caught = [each for each in known if is_main and signal.getsignal(each) == signal.SIG_DFL]
+    for number in caught:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in caught:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    """Windows reports a write to one as EINVAL, as the subprocess module also knows."""
+    is_invalid = isinstance(error, OSError) and error.errno == errno.EINVAL and not error.filename
+    return isinstance(error, BrokenPipeError) or (is_invalid and os.name == "nt")
 
 
 def _cause(error: Exception) -> str:

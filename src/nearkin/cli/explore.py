@@ -4,13 +4,13 @@ import sys
 from argparse import Namespace
 
 from nearkin.cli import console
+from nearkin.cli.destination import check_destination
 from nearkin.cli.learning import learn, report
-from nearkin.cli.output import check_destination
 from nearkin.explorer import explore
 
 
 def run(options: Namespace) -> None:
-    check_destination(options.output, options.table)
+    check_destination(options.output, options.table, content="page")
     fitted = learn(options)
     console.progress("Drawing the page", None)
     page = explore(fitted.model, fitted.table, fitted.targets)

@@ -3,14 +3,15 @@
 from argparse import Namespace
 
 from nearkin.cli import console
+from nearkin.cli.destination import check_destination
 from nearkin.cli.learning import learn, report
-from nearkin.cli.output import as_json, check_destination
+from nearkin.cli.output import as_json
 
 
 def run(options: Namespace) -> None:
     if options.output == "-":
         raise ValueError("A model needs a file: give -o a name.")
-    check_destination(options.output, options.table)
+    check_destination(options.output, options.table, content="model")
     fitted = learn(options)
     facts = report(fitted.model, fitted)
     if options.output:

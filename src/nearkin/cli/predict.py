@@ -8,16 +8,19 @@ from collections.abc import Iterator
 import numpy as np
 
 from nearkin import storage
+from nearkin.base.arrays import Array
 from nearkin.cli import console
 from nearkin.cli.columns import read_options
+from nearkin.cli.destination import check_destination
 from nearkin.cli.learning import FitResult, learn, report
-from nearkin.cli.output import as_json, check_destination, open_results
+from nearkin.cli.output import as_json, open_results
 from nearkin.cli.scores import Accuracy, Errors
 from nearkin.models.tuning import Auto, AutoKNNClassifier
 from nearkin.tables import spelling
 from nearkin.tables.files import Source, open_table
 from nearkin.tables.frames import Table, plain_objects
 from nearkin.tables.reader import ColumnReader
+from nearkin.tables.targets import warranted_decimals
 
 SHOWN_NEIGHBOURS, SHOWN_COLUMNS = 5, 3
 LEARNING = "task k metric votes balanced equal_weights scoring groups ignore kind weight"
@@ -41,12 +44,14 @@ def run(options: Namespace) -> None:
             assert fitted is not None
             source, sheets = fitted.unlabelled.source, iter([fitted.unlabelled])
         names, truth = source.columns_for(model.readers_), _true_column(model, source)
-        scores = _scores(model, fitted)
+        scores, is_regression = _scores(model, fitted), not isinstance(model, AutoKNNClassifier)
+        decimals = warranted_decimals(model.model_.targets[0].values) if is_regression else None
         for sheet in sheets:
-            table = sheet.table(names)
+            table = sheet.table(names, model.readers_)
             answers = model._answers(table, options.coverage)
             if truth and options.new:
                 scores.add(sheet.table({target: truth}), answers["prediction"])
+            answers = _rounded(answers, decimals)
             if options.explain:
                 answers["neighbours"] = np.array(list(_explained(model, table, fitted)), object)
             results.write(sheet.as_saved(), list(answers.items()))
@@ -99,6 +104,18 @@ def _scores(model: Auto, fitted: FitResult | None) -> Accuracy | Errors:
         missing = fitted.target_reader.missing if fitted else []
         return Accuracy(ColumnReader(name, "category", missing=missing), model.classes_)
     return Errors(fitted.target_reader if fitted else ColumnReader(name, "number"))
+
+
+def _rounded(answers: dict[str, Array], decimals: int | None) -> dict[str, Array]:
+    """Predictions without the digits that mean nothing. Limits are rounded outwards."""
+    if decimals is None:
+        return answers
+    rounded, scale = dict(answers), 10.0**decimals
+    for name, rule in ("prediction", np.rint), ("lower", np.floor), ("upper", np.ceil):
+        values = rule((answers[name] * scale).round(6)) / scale + 0.0  # which makes -0.0 plain 0
+        are_whole = not decimals and (abs(values) < 2**53).all()
+        rounded[name] = values.astype(np.int64) if are_whole else values
+    return rounded
 
 
 def _explained(model: Auto, table: Table, fitted: FitResult | None) -> Iterator[str]:

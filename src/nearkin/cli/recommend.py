@@ -8,7 +8,8 @@ import numpy as np
 
 from nearkin.cli import console
 from nearkin.cli.columns import read_options
-from nearkin.cli.output import Columns, check_destination, open_results
+from nearkin.cli.destination import check_destination
+from nearkin.cli.output import Columns, open_results
 from nearkin.recommend import Recommendation, Recommender
 from nearkin.tables import quantities, spelling
 from nearkin.tables.files import Source, open_table

@@ -14,7 +14,8 @@ from nearkin.base.checks import check_k
 from nearkin.base.results import BATCH_CELLS
 from nearkin.cli import console
 from nearkin.cli.columns import read_options
-from nearkin.cli.output import check_destination, open_results
+from nearkin.cli.destination import check_destination
+from nearkin.cli.output import open_results
 from nearkin.index import Index
 from nearkin.metrics.facts import facts
 from nearkin.tables.files import ArraySource, Source, open_table
@@ -153,5 +154,5 @@ def _queries(
     before, allows_nan = 0.0, facts(rows.index.metric).allows_nan
     for sheet in source.sheets():
         after = source.done or 1.0
-        yield as_matrix(readers, sheet.table(names), allows_nan)[0], before, after
+        yield as_matrix(readers, sheet.table(names, readers), allows_nan)[0], before, after
         before = after

@@ -7,7 +7,8 @@ import numpy as np
 from nearkin.base.results import without_self
 from nearkin.cli import console
 from nearkin.cli.columns import column_choices, read_options
-from nearkin.cli.output import check_destination, open_results
+from nearkin.cli.destination import check_destination
+from nearkin.cli.output import open_results
 from nearkin.index import Index
 from nearkin.tables import TableEncoder, spelling
 from nearkin.tables.files import Sheet, open_table

@@ -3,10 +3,17 @@
 import contextlib
 import errno
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+
+def is_stream(path: str | os.PathLike[str]) -> bool:
+    """Whether a name stands for a file that is open already, as /dev/stdout does."""
+    pattern = r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+"
+    return re.fullmatch(pattern, os.path.abspath(path)) is not None
 
 
 @contextlib.contextmanager
@@ -14,10 +21,10 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A binary file that replaces `path` once the block ends without an error.
 
     A link is followed, and a file that is replaced keeps its permissions. A device or a pipe
-    cannot be replaced, so it is written to directly.
+    cannot be replaced, so it is written to directly; a file behind /dev/stdout is added to.
     """
-    if os.path.exists(path) and not os.path.isfile(path):
-        with open(path, "wb") as file:
+    if is_stream(path) or (os.path.exists(path) and not os.path.isfile(path)):
+        with open(path, "ab" if os.path.isfile(path) else "wb") as file:
             yield file
         return
     target = Path(os.path.realpath(path))

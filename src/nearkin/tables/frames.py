@@ -23,6 +23,7 @@ TableLike: TypeAlias = Any  # a pandas, Polars or Arrow frame, a dict of columns
 ColumnLike: TypeAlias = Any  # a series, an array or a list
 Rows: TypeAlias = slice | list[int] | Array  # row numbers, or a flag for each row
 
+MANY_ROWS = 4096  # for more, Polars numbers the distinct texts sooner than a dict does
 _PLAIN = str, int, float, np.generic, Decimal, datetime.date, datetime.time, datetime.timedelta
 
 
@@ -227,6 +228,11 @@ def _from_series(name: str, series: ColumnLike) -> Column:
             codes, distinct = series.to_native().factorize(use_na_sentinel=False)
             column = Column.of_objects(name, distinct.tolist()).take(codes)
             return replace(column, is_categorical=is_categorical)
+    if series.implementation.is_polars() and dtype == nw.String and len(series) > MANY_ROWS:
+        distinct = series.unique(maintain_order=True)
+        old, new = distinct.to_native(), np.arange(len(distinct))
+        codes = series.to_native().replace_strict(old, new)
+        return Column(name, np.array(distinct.to_list(), object), codes.to_numpy())
     return replace(Column.of_objects(name, series.to_list()), is_categorical=is_categorical)
 
 

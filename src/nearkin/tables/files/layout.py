@@ -184,6 +184,11 @@ def _stands_out(rows: list[Sequence[object]], numeric: list[int], wanted: Collec
         is_likely = len(numbers) >= NUMBERED_NAMES or any(map(str.isdecimal, wanted))
         if first[0] == "" or (is_likely and any(value % 1 for value in others)):
             return True
+    # Numbers that are names, such as wavelengths, come in order.
+    figures = [spelling.number(first[at], ".") or 0 for at in numeric if at < len(first)]
+    is_ordered = len(figures) > 1 and figures in (sorted(set(figures)), sorted(set(figures))[::-1])
+    if figures and not is_ordered and not all(1800 < figure < 2200 for figure in figures):
+        return False
     verdicts = []
     for at, name in enumerate(first):
         below = [folded(row[at]) for row in rows[1:] if at < len(row)]

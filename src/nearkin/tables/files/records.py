@@ -2,17 +2,28 @@
 
 import collections
 import itertools
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from nearkin.base.arrays import Numbers
 from nearkin.tables.files import layout
 from nearkin.tables.files.layout import Row
 from nearkin.tables.files.source import Batch, Request, Source
+from nearkin.tables.frames import ColumnLike
 from nearkin.tables.spelling import folded
 
 TITLE_ROWS = 3  # that may stand above a repeated header
-SIZED_EVERY = 16  # rows, of which one is measured
+
+
+@dataclass(frozen=True)
+class Block:
+    """Many records, which have been cut into columns already."""
+
+    columns: list[ColumnLike]
+    lines: Numbers
 
 
 class RecordSource(Source):
@@ -27,9 +38,14 @@ class RecordSource(Source):
         super().__init__(request, found.header, found.width)
         self._rows, self._keeps_empty = rows, request.keep_empty_rows
         # The line after which the records start.
-        self._top = head[found.start - 1][0] if found.start else 0
+        self.top = head[found.start - 1][0] if found.start else 0
         self._names = found.header and [folded(cell) for cell in found.header]
         self._units = [list(cells) for _, cells in head[found.start - found.units : found.start]]
+        # A row that starts with none of these repeats neither the header nor the units.
+        first = self.names[0]
+        self.suspects = {self.header[0], first, first.lower(), first.upper()} | {
+            cells[0] for cells in self._units
+        }
         if found.titles:
             options.note(f"{self.label}: the table starts at {self.unit} {head[found.titles][0]}.")
         if found.header is None:
@@ -42,16 +58,28 @@ class RecordSource(Source):
     def _note(self, row: Row, text: str) -> None:
         self.options.note(f"{self.label}, {self.unit} {row[0]} {text}.")
 
-    def batches(self, rows: int, size: int) -> Iterator[Batch]:
-        records = self._records(itertools.dropwhile(lambda row: row[0] <= self._top, self._rows()))
-        while batch := list(bounded(records, rows, size)):
-            yield as_batch(batch)
+    def body(self) -> Iterator[Row | Block]:
+        """All that comes after the header."""
+        return itertools.dropwhile(lambda row: row[0] <= self.top, self._rows())
 
-    def _records(self, rows: Iterable[Row]) -> Iterator[Row]:
+    def batches(self, rows: int, size: int) -> Iterator[Batch]:
+        batches = batched(self._records(self.body()), rows, size)
+        if rows < sys.maxsize or len(parts := list(batches)) < 2:
+            return batches if rows < sys.maxsize else iter(parts)
+        from nearkin.tables.files.blocks import joined  # only blocks make a second part
+
+        columns = zip(*(columns for columns, _ in parts), strict=True)
+        return iter([(list(map(joined, columns)), np.concatenate([lines for _, lines in parts]))])
+
+    def _records(self, rows: Iterable[Row | Block]) -> Iterator[Row | Block]:
         """The last few rows are held back, since what follows may show them to be no records."""
         held, width, empty = collections.deque[Row](), len(self.names), list[int]()
-        starts = {self.header[0], self.names[0], self.names[0].lower(), self.names[0].upper()}
         for row in rows:
+            if isinstance(row, Block):
+                yield from map(self._fitted, held)
+                held.clear()
+                yield row
+                continue
             cells = row[1]
             if layout.is_empty(cells):
                 # In one column, an empty record is an empty line.
@@ -60,7 +88,7 @@ class RecordSource(Source):
                 if not self._keeps_empty:
                     empty += [row[0]] * bool(cells)
                     continue
-            elif cells[0] in starts and self._repeats_header(cells):
+            elif cells[0] in self.suspects and self._repeats_header(cells):
                 self._drop_titles(held)
                 self._note(row, "repeats the header, and is left out")
                 continue
@@ -97,7 +125,7 @@ class RecordSource(Source):
 
         def is_total(at: int) -> bool:
             above = itertools.takewhile(lambda row: row[0] < filled[at][0], self._rows())
-            if layout.sums_up(filled[at][1], (cells for line, cells in above if line > self._top)):
+            if layout.sums_up(filled[at][1], (cells for line, cells in above if line > self.top)):
                 return True
             self._note(filled[at], "does not sum the rows above it, so it is taken as a record")
             return False
@@ -122,17 +150,23 @@ class RecordSource(Source):
         )
 
 
-def bounded(rows: Iterator[Row], count: int, size: int) -> Iterator[Row]:
-    """The next rows: so many, or as many as hold about so many characters."""
-    while count > 0 and size > 0:
-        some = list(itertools.islice(rows, min(count, SIZED_EVERY)))
-        if not some:
-            return
-        yield from some
-        count -= len(some)
-        size -= len(some) * sum([len(cell) for cell in some[0][1] if type(cell) is str])
+def batched(records: Iterable[Row | Block], count: int, size: int) -> Iterator[Batch]:
+    """Batches of so many rows, or of so many characters. A block is a batch of its own."""
+    rows, room = list[Row](), size
+    for record in records:
+        if not isinstance(record, Block):
+            rows.append(record)
+            if size < sys.maxsize:
+                room -= sum([len(cell) for cell in record[1] if type(cell) is str])
+        if rows and (isinstance(record, Block) or len(rows) >= count or room <= 0):
+            yield _as_batch(rows)
+            rows, room = [], size
+        if isinstance(record, Block):
+            yield record.columns, record.lines
+    if rows:
+        yield _as_batch(rows)
 
 
-def as_batch(rows: list[Row]) -> Batch:
+def _as_batch(rows: list[Row]) -> Batch:
     lines, cells = zip(*rows, strict=True)
     return list(zip(*cells, strict=True)), np.array(lines, np.int64)

@@ -52,12 +52,35 @@ class Sheet:
         }
         return Sheet(self.source, columns, replace(self.origin, lines=self.origin.lines[rows]))
 
-    def table(self, names: Iterable[str] | Mapping[str, str] | None = None) -> Table:
-        """These columns, or all. A mapping gives each name that is wanted the file's own."""
-        names = self.columns if names is None else names
-        own = names if names is not self.columns and isinstance(names, Mapping) else {}
-        columns = {name: self._column(name, own.get(name, name)) for name in names}
+    def table(
+        self,
+        names: Iterable[str] | Mapping[str, str] | None = None,
+        readers: Iterable[ColumnReader] = (),
+    ) -> Table:
+        """These columns, or all. A mapping gives each name that is wanted the file's own.
+
+        With the readers that the table is meant for, plain numbers and dates come much sooner.
+        """
+        if not isinstance(names, Mapping):
+            names = {name: name for name in (self.columns if names is None else names)}
+        quick = {
+            each.name: self._converted(each, self.columns[names[each.name]])
+            for each in readers
+            if each.kind in ("number", "date") and each.name in names
+        }
+        columns = {name: quick.get(name) or self._column(name, own) for name, own in names.items()}
         return Table(columns, len(self), origin=self.origin)
+
+    def _converted(self, reader: ColumnReader, cells: ColumnLike) -> Column | None:
+        if str(getattr(cells, "dtype", "")) != "String" or "%" in (reader.units or ""):
+            return None
+        from nearkin.tables.files import blocks
+
+        if reader.kind == "date":
+            return blocks.as_dates(reader.name, cells)
+        file = self.origin.file
+        mark = file.options.decimal or file.decimals.get(reader.name) or file.decimal
+        return blocks.as_numbers(reader.name, cells, mark == "." if mark else file.separator == ",")
 
     def _column(self, name: str, own: str) -> Column:
         """A spreadsheet's errors, such as #REF!, become gaps."""

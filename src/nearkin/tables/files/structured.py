@@ -10,7 +10,7 @@ import numpy as np
 
 from nearkin.tables.files.arrays import SlicedSource
 from nearkin.tables.files.layout import Row
-from nearkin.tables.files.records import RecordSource, as_batch, bounded
+from nearkin.tables.files.records import RecordSource, batched
 from nearkin.tables.files.source import Batch, Request, Source, whole_or_as_is
 from nearkin.tables.files.text import TextFile
 from nearkin.tables.frames import ColumnLike
@@ -52,22 +52,16 @@ class _NamedSource(Source):
         self._rows, self.unit = iter(rows), unit
 
     def batches(self, rows: int, size: int) -> Iterator[Batch]:
-        while batch := list(bounded(self._rows, rows, size)):
-            yield as_batch(batch)
+        return batched(self._rows, rows, size)
 
 
 def _arff(request: Request, text: TextFile) -> Source:
     import arff
 
     def retyped(line: str) -> str:
+        line = line.replace("\t", " ") if line.lstrip().startswith("@") else line
         found = _ARFF_TYPE.match(line)
-        return (
-            found[1] + ("string" if found[2] else "numeric")
-            if found
-            else line.replace("\t", " ")
-            if line[:1] == "@"
-            else line
-        )
+        return found[1] + ("string" if found[2] else "numeric") if found else line
 
     try:
         found = arff.load(map(retyped, text.lines()))
@@ -103,18 +97,15 @@ def _json(request: Request, text: TextFile, head: list[str]) -> Source:
 def _json_rows(whole: dict[str, object]) -> list[object]:
     """The rows in an object: under one key, by column as pandas writes them, or itself."""
     values = list(whole.values())
-    tables = [
-        own for own in values if isinstance(own, list) and own and isinstance(own[0], dict | list)
-    ]
     if isinstance(whole.get("columns"), list) and isinstance(rows := whole.get("data"), list):
         return [whole["columns"], *rows]
-    if tables and not all(
-        isinstance(own, list) and len(own) == len(tables[0]) for own in values[1:] or [0]
-    ):
-        return max(tables, key=len)
     lists = [own for own in values if isinstance(own, list)]
-    if len(lists) == len(values) and len(set(map(len, lists))) == 1:
+    if len(lists) == len(values) > 1 and len(set(map(len, lists))) == 1:
         return [dict(zip(whole, cells, strict=True)) for cells in zip(*lists, strict=True)]
+    if tables := [own for own in lists if own and isinstance(own[0], dict | list)]:
+        return max(tables, key=len)
+    if len(lists) == len(values) == 1:
+        return [dict.fromkeys(whole, cell) for cell in lists[0]]
     columns = {name: own for name, own in whole.items() if isinstance(own, dict)}
     if len(columns) < len(values):
         return [whole]

@@ -1,23 +1,28 @@
 """Text files: their encoding, and cells between separators."""
 
+import contextlib
 import csv
 import io
 import itertools
+import math
 import os
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator
 from typing import BinaryIO
+
+import numpy as np
 
 from nearkin.tables import spelling
 from nearkin.tables.files import layout
 from nearkin.tables.files.layout import Row
-from nearkin.tables.files.records import RecordSource
-from nearkin.tables.files.source import Request
+from nearkin.tables.files.records import Block, RecordSource
+from nearkin.tables.files.source import BATCH_BYTES, BATCH_CELLS, Request
 from nearkin.tables.spelling import folded
 
+LARGE_BYTES = 2**22  # a larger file repays loading Polars
 HEAD_BYTES = 2**22  # that decide the encoding
-# More code pages would be guessed wrongly more often than they are met. An option takes any.
+# Likeliest first. More would be guessed wrongly more often than they are met. An option takes any.
 ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be cp1252 cp1251 cp932 gb18030 cp949"
 SEPARATORS = "::", "\t", ";", ",", "|"  # the rarer in ordinary text, the earlier
 SPACES = " "  # as a separator, it stands for any run of spaces and tabs
@@ -30,7 +35,7 @@ class TextFile:
     """The lines of a file, as often as they are wanted, but by one reader at a time."""
 
     def __init__(self, request: Request, file: BinaryIO) -> None:
-        self._request, self._file, self._bytes = request, file, os.fstat(file.fileno()).st_size
+        self._request, self._file, self.size = request, file, os.fstat(file.fileno()).st_size
         self._text = io.TextIOWrapper(
             file, request.options.encoding or self._encoding(), newline=""
         )
@@ -44,7 +49,18 @@ class TextFile:
         )
         if len(head) == HEAD_BYTES and (end := head.rfind(b"\n")) > 0:
             head = head[: end + end % 2]  # between two characters, in UTF-16 too
-        found = charset_normalizer.from_bytes(head, cp_isolation=ENCODINGS.split()).best()
+        names = ENCODINGS.split()
+        matches = charset_normalizer.from_bytes(head, cp_isolation=names, threshold=0.5)
+        # The library ranks readings as if they were prose, and can put valid UTF-8 second.
+        found = min(
+            matches,
+            key=lambda each: (
+                each.encoding != "utf_8",
+                round(each.chaos, 1),
+                names.index(each.encoding),
+            ),
+            default=None,
+        )
         if found is None:
             raise ValueError(
                 f"{label} is not CSV or any other format that nearkin reads. If it is text, give "
@@ -57,13 +73,14 @@ class TextFile:
 
     @property
     def done(self) -> float:
-        return 1.0 if self._file.closed else self._file.tell() / max(1, self._bytes)
+        return 1.0 if self._file.closed else self._file.tell() / max(1, self.size)
 
     def lines(self) -> Iterator[str]:
         self._text.seek(0)
         try:
             yield self._text.readline().removeprefix("\ufeff")
-            yield from iter(self._text.readline, "")  # from the file itself, this would close it
+            while lines := self._text.readlines(2**14):
+                yield from lines
         except UnicodeError as error:
             raise ValueError(
                 f"{self._request.label} is not {self._text.encoding} ({error}). Give "
@@ -87,8 +104,36 @@ class TextSource(RecordSource):
 
     def _split(self) -> Iterator[Row]:
         rows = split_lines(self._text.lines(), self.separator, self._skips_spaces)
-        try:
+        with self._explained():
             yield from itertools.islice(rows, self._has_hint, None)
+
+    def body(self) -> Iterator[Row | Block]:
+        is_simple = len(self.separator.encode()) == 1 and self.separator != SPACES
+        if self._text.size < LARGE_BYTES or self._skips_spaces or not is_simple:
+            yield from super().body()
+            return
+        from nearkin.tables.files.blocks import read_block
+
+        splitter, width = _Splitter(self._text.lines(), self.separator, False), len(self.names)
+        with self._explained():
+            top = max(self.top, self._has_hint)
+            yield from (row for row in splitter.rows(top + 1) if row[0] > top)
+            count = max(BATCH_CELLS // width, 2 * layout.FOOTER)
+            while lines := splitter.take(count, BATCH_BYTES):
+                # What follows the last lines may show them to be a footer or a title.
+                plain = lines[: -layout.FOOTER]
+                columns = plain and read_block(plain, self.separator, width, self.suspects)
+                splitter.waiting.extendleft(reversed(lines[len(plain) if columns else 0 :]))
+                if columns:
+                    yield Block(columns, np.arange(len(plain)) + splitter.line)
+                    splitter.line += len(plain)
+                else:
+                    yield from splitter.rows(splitter.line + len(lines))
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
         except csv.Error as error:
             raise ValueError(
                 f"{self.label}, {error}. A cell that starts with a quote must end with one, and "
@@ -107,39 +152,62 @@ def split_lines(lines: Iterable[str], separator: str, skips_spaces: bool) -> Ite
             _TAB_OR_QUOTED.sub(lambda found: found[1] or " ", line).strip() + "\n" for line in lines
         )
     if len(separator) == 1:
-        return _split(iter(lines), separator, skips_spaces or separator == SPACES)
-    rows = _split((line.replace(separator, _STAND_IN) for line in lines), _STAND_IN, skips_spaces)
+        return _Splitter(lines, separator, skips_spaces or separator == SPACES).rows()
+    lines = (line.replace(separator, _STAND_IN) for line in lines)
+    rows = _Splitter(lines, _STAND_IN, skips_spaces).rows()
     return (
         (line, [str(cell).replace(_STAND_IN, separator) for cell in cells]) for line, cells in rows
     )
 
 
-def _split(lines: Iterator[str], separator: str, skips_spaces: bool) -> Iterator[Row]:
+class _Splitter:
     """Quotes are as in RFC 4180, except in a line that breaks its rules."""
-    line, taken, again = 1, list[str](), list[str]()
 
-    def feed() -> Iterator[str]:
-        while text := again.pop() if again else next(lines, ""):
-            taken.append(text)
-            yield text
+    def __init__(self, lines: Iterable[str], separator: str, skips_spaces: bool) -> None:
+        self._lines, self._separator, self._skips_spaces = iter(lines), separator, skips_spaces
+        self.waiting = deque[str]()  # lines that were taken and put back
+        self.line = 1  # the number of the next
 
-    while True:
-        try:
-            for cells in csv.reader(
-                feed(), delimiter=separator, strict=True, skipinitialspace=skips_spaces
-            ):
-                yield line, cells
-                line += len(taken)
+    def take(self, count: int, size: int) -> list[str]:
+        """The next lines: about so many, or so many characters."""
+        lines = list(self.waiting)
+        self.waiting.clear()
+        while len(lines) < count and size > 0:
+            some = list(itertools.islice(self._lines, min(1 + len(lines), 256)))
+            if not some:
+                break
+            lines += some
+            size -= sum(map(len, some))
+        return lines
+
+    def rows(self, stop: float = math.inf) -> Iterator[Row]:
+        """The rows that start before this line."""
+        taken, separator, skips = list[str](), self._separator, self._skips_spaces
+
+        def feed() -> Iterator[str]:
+            while taken or self.line < stop:
+                if not (text := self.waiting.popleft() if self.waiting else next(self._lines, "")):
+                    return
+                taken.append(text)
+                yield text
+
+        while True:
+            try:
+                for cells in csv.reader(
+                    feed(), delimiter=separator, strict=True, skipinitialspace=skips
+                ):
+                    yield self.line, cells
+                    self.line += len(taken)
+                    taken.clear()
+                return
+            except csv.Error as error:
+                other = _other_quoting(taken[0], separator, skips)
+                if other is None or (len(taken) == 1 and "field limit" in str(error)):
+                    raise csv.Error(f"line {self.line} cannot be read: {error}") from None
+                yield self.line, other
+                self.line += 1
+                self.waiting.extendleft(reversed(taken[1:]))
                 taken.clear()
-            return
-        except csv.Error as error:
-            other = _other_quoting(taken[0], separator, skips_spaces)
-            if other is None or (len(taken) == 1 and "field limit" in str(error)):
-                raise csv.Error(f"line {line} cannot be read: {error}") from None
-            yield line, other
-            line += 1
-            again += reversed(taken[1:])
-            taken.clear()
 
 
 def _other_quoting(text: str, separator: str, skips_spaces: bool) -> list[str] | None:

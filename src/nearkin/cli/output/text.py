@@ -1,0 +1,92 @@
+"""Results as CSV, TSV or JSON."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from typing import BinaryIO
+
+import numpy as np
+
+from nearkin.cli import console
+from nearkin.cli.output.results import Columns, Results, as_json, listed, rows_of
+from nearkin.tables.frames import ColumnLike, uniquely_named
+
+MANY_CELLS = 2**16  # in a batch; Polars writes them ten times as fast, but has to be loaded
+# What a spreadsheet would run. "-5", "+44 20" and "@name" do nothing there.
+_FORMULA = re.compile(r"\s*(=.|[-+@].*([A-Za-z]\w*\s*\(|\|.*!))", re.DOTALL)
+_OF_A_FORMULA = "=(!"  # each has one of these
+
+
+class Delimited(Results):
+    def __init__(self, file: BinaryIO, separator: str, is_for_people: bool) -> None:
+        super().__init__(file)
+        self._separator, self._is_for_people = separator, is_for_people
+
+    def write_batch(self, columns: Columns) -> None:
+        if not self.is_started:
+            self._write_rows([[name for name, _ in columns]], self._is_for_people)
+        may_run = self._is_for_people and any(_may_run(cells) for _, cells in columns)
+        is_large = len(columns) * len(columns[0][1]) >= MANY_CELLS
+        if is_large and not may_run and all(_is_plain(cells) for _, cells in columns):
+            self._write_by_polars([cells for _, cells in columns])
+        else:
+            self._write_rows(list(rows_of(columns)), may_run)
+
+    def _write_rows(self, rows: Sequence[Iterable[object]], may_run: bool) -> None:
+        rows = [list(map(_defused, row)) for row in rows] if may_run else rows
+        text = self._as_text(rows, "\n")
+        if "\r" in text:  # the csv module quotes only the characters that end its lines
+            text = "".join(self._as_text([row], "\r\n")[:-2] + "\n" for row in rows)
+        self.file.write(text.encode(errors="backslashreplace"))
+
+    def _as_text(self, rows: Sequence[Iterable[object]], ending: str) -> str:
+        text = io.StringIO()
+        csv.writer(text, delimiter=self._separator, lineterminator=ending).writerows(rows)
+        return text.getvalue()
+
+    def _write_by_polars(self, columns: list[ColumnLike]) -> None:
+        import polars
+
+        frame = polars.DataFrame({str(at): cells for at, cells in enumerate(columns)})
+        texts = polars.col(polars.String)
+        frame = frame.with_columns(polars.when(texts != "").then(texts)).fill_nan(None)
+        data = io.BytesIO()
+        frame.write_csv(data, include_header=False, separator=self._separator)
+        self.file.write(data.getbuffer())
+
+
+def _is_plain(cells: ColumnLike) -> bool:
+    """Whether these are text or numbers that Polars writes as Python does."""
+    if isinstance(cells, np.ndarray):
+        is_text = cells.dtype.kind in "OU" and set(map(type, cells.tolist())) == {str}
+        return is_text or cells.dtype.kind in "iu" or cells.dtype == np.float64
+    return str(getattr(cells, "dtype", "")) in ("String", "Int32", "Int64")
+
+
+def _may_run(cells: ColumnLike) -> bool:
+    if isinstance(cells, np.ndarray) and cells.dtype.kind not in "OU":
+        return False
+    if str(getattr(cells, "dtype", "")) == "String":
+        return bool(cells.str.contains(rf"^\s*(=|[-+@](?s:.*)[{_OF_A_FORMULA}])").any())
+    text = "".join(map(str, listed(cells)))
+    return any(sign in text for sign in _OF_A_FORMULA)
+
+
+def _defused(cell: object) -> object:
+    if not (isinstance(cell, str) and _FORMULA.match(cell)):
+        return cell
+    console.note("Text that a spreadsheet would run as a formula is written after an apostrophe.")
+    return f"'{cell}"
+
+
+class Json(Results):
+    def write_batch(self, columns: Columns) -> None:
+        names = uniquely_named(name for name, _ in columns)
+        rows = ",\n".join(as_json(dict(zip(names, row, strict=True))) for row in rows_of(columns))
+        opening = '{"results": [\n' if not self.is_started else ",\n" * bool(self.count and rows)
+        self.file.write((opening + rows).encode())
+
+    def finish(self) -> None:
+        self.file.write(f"\n], {as_json(self.report | {'notes': console.notes})[1:]}\n".encode())
+        super().finish()

@@ -1,0 +1,69 @@
+"""Long runs of regular lines, which Polars reads ten times as fast as the csv module does.
+
+A block is read in this way only if the slow way would give the same cells and pass over nothing.
+"""
+
+import io
+import re
+from collections.abc import Collection, Sequence
+
+import polars
+
+from nearkin.tables.frames import Column, ColumnLike
+
+_DAY = r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}"
+_TIME = r"[0-2][0-9]:[0-5][0-9]:[0-5][0-9]"
+_ISO = {
+    _DAY: "%Y-%m-%d",
+    f"{_DAY} {_TIME}": "%Y-%m-%d %H:%M:%S",
+    f"{_DAY}T{_TIME}": "%Y-%m-%dT%H:%M:%S",
+}
+
+
+def read_block(
+    lines: list[str], separator: str, width: int, suspects: Collection[object]
+) -> list[ColumnLike] | None:
+    """The columns of text, if each line is one record and starts with none of the `suspects`."""
+    text, mark = "".join(lines), rf"\x{ord(separator):02x}"
+    cell = rf'(?:[^"\r\n{mark}]*|"(?:[^"\r\n]|"")*")'
+    regular = rf"\A(?:{cell}(?:{mark}{cell}){{{width - 1}}}\r?\n)*\z"
+    empty = rf'(?:\A|\n)(?:[\s\x1c-\x1f"=_{mark}-]|```\w*)*?\n'  # or ruled
+    try:
+        whole = polars.Series([text])
+        if (
+            text[0] == "\ufeff"
+            or not whole.str.contains(regular)[0]
+            or whole.str.contains(empty)[0]
+        ):
+            return None
+        del whole
+        schema = dict.fromkeys(map(str, range(width)), polars.String)
+        data = io.BytesIO(text.encode())
+        frame = polars.read_csv(data, has_header=False, separator=separator, schema=schema)
+    except (polars.exceptions.PolarsError, UnicodeError):  # such as a pattern too large to compile
+        return None
+    columns = frame.fill_null("").get_columns()
+    return None if columns[0].is_in(list(map(str, suspects))).any() else list(columns)
+
+
+def joined(parts: Sequence[ColumnLike]) -> ColumnLike:
+    return polars.concat([polars.Series("", part, polars.String) for part in parts], rechunk=True)
+
+
+def as_numbers(name: str, cells: polars.Series, may_have_points: bool) -> Column | None:
+    """None unless every cell is a plain number or empty."""
+    numbers = cells.cast(polars.Float64 if may_have_points else polars.Int64, strict=False)
+    if numbers.null_count() and numbers.null_count() != (cells == "").sum():
+        return None
+    return Column(name, numbers.cast(polars.Float64).to_numpy())
+
+
+def as_dates(name: str, cells: polars.Series) -> Column | None:
+    """None unless every cell is empty, or a date in the same one of the commonest ISO forms."""
+    first = next(filter(None, cells[:100]), "")
+    for pattern, form in _ISO.items():
+        if re.fullmatch(pattern, first) and cells.str.contains(f"^(?:{pattern})?$").all():
+            dates = cells.str.to_datetime(form, time_unit="us", strict=False)
+            if dates.null_count() == (cells == "").sum():
+                return Column(name, dates.to_numpy())
+    return None

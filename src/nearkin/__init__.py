@@ -11,9 +11,13 @@ if TYPE_CHECKING:
     from nearkin.index import Index
     from nearkin.models.curve import k_curve
     from nearkin.models.estimators import (
+        BallTree,
+        KDTree,
         KNeighborsClassifier,
         KNeighborsRegressor,
         KNeighborsTransformer,
+        KNNImputer,
+        LocalOutlierFactor,
         NearestNeighbors,
         RadiusNeighborsClassifier,
         RadiusNeighborsRegressor,
@@ -30,10 +34,14 @@ if TYPE_CHECKING:
 __all__ = [
     "AutoKNNClassifier",
     "AutoKNNRegressor",
+    "BallTree",
     "Index",
+    "KDTree",
+    "KNNImputer",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
     "KNeighborsTransformer",
+    "LocalOutlierFactor",
     "NearestNeighbors",
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",

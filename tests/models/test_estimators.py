@@ -22,9 +22,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import nearkin
 from nearkin import KNeighborsClassifier, KNeighborsRegressor
 from nearkin.models import voting
-from nearkin.models.estimators import by_radius
+from nearkin.models.estimators import radii
 
-CLASSES = [name for name in nearkin.models.estimators.__all__ if name[0].isupper()]
+CLASSES = [name for name in nearkin.models.estimators.__all__ if "Neighbors" in name]
 
 
 def column(*values):
@@ -179,7 +179,7 @@ def test_bad_input_is_named(call, message):
 
 @pytest.mark.parametrize("own", [False, True])
 def test_a_radius_for_each_query(own, monkeypatch):
-    monkeypatch.setattr(by_radius, "BATCH_CELLS", 400)
+    monkeypatch.setattr(radii, "BATCH_CELLS", 400)
     X = np.random.default_rng(0).random((60, 2))
     ours, theirs = (
         model.fit(X).radius_neighbors(None if own else X, X[:, 0] ** 3, sort_results=True)[1]

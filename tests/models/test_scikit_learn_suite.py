@@ -1,4 +1,4 @@
-"""Run the installed scikit-learn's own test_neighbors.py with our names swapped in.
+"""Run the installed scikit-learn's own tests with our names swapped in.
 
 It takes a minute or two, so it runs where CI is set. docs/scikit-learn.md gives the reasons for
 the failures that are listed here.
@@ -33,17 +33,22 @@ DIFFERENCES = (
 )
 
 
-@pytest.mark.skipif(not os.environ.get("CI"), reason="slow; set CI=true to run it")
-def test_scikit_learns_own_tests_pass(tmp_path, capsys):
+def run_swapped(folder, *modules):
     command = [sys.executable, "-m", "pytest", "-p", "swap_names", "--junitxml=report.xml"]
+    paths = [str(Path(__file__).parents[1] / "support"), *filter(None, [os.getenv("PYTHONPATH")])]
     subprocess.run(
-        [*command, "-p", "no:cacheprovider", "--pyargs", "sklearn.neighbors.tests.test_neighbors"],
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1] / "support")},
+        [*command, "-p", "no:cacheprovider", "--pyargs", *modules],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
         capture_output=True,
     )
+    return ElementTree.parse(folder / "report.xml").iter("testcase")
+
+
+@pytest.mark.skipif(not os.environ.get("CI"), reason="slow; set CI=true to run it")
+def test_scikit_learns_own_tests_pass(tmp_path, capsys):
     tally, unexpected = Counter(), []
-    for case in ElementTree.parse(tmp_path / "report.xml").iter("testcase"):
+    for case in run_swapped(tmp_path, "sklearn.neighbors.tests.test_neighbors"):
         name, faults = case.get("name"), [*case.iter("failure"), *case.iter("error")]
         if name.startswith(PRIVATE) or case.find("skipped") is not None:
             continue
@@ -60,3 +65,32 @@ def test_scikit_learns_own_tests_pass(tmp_path, capsys):
     assert not unexpected
     assert tally["expect a tree to refuse"], "our classes were not swapped in"
     assert tally["pass"] / (tally["pass"] + tally["differ"]) >= 0.97
+
+
+# These expect scikit-learn's wording of an error, or one of the deliberate differences.
+OTHER_DIFFERENCES = {
+    "test_array_object_type",
+    "test_bad_pyfunc_metric",
+    "test_lof_duplicate_samples",
+    "test_lof_error_n_neighbors_too_large",
+    "test_query_haversine",
+}
+
+
+@pytest.mark.skipif(not os.environ.get("CI"), reason="slow; set CI=true to run it")
+def test_scikit_learns_tests_of_imputer_outlier_factor_and_trees_pass(tmp_path, capsys):
+    trees = ["test_ball_tree", "test_kd_tree", "test_neighbors_tree"]
+    modules = [f"sklearn.neighbors.tests.{name}" for name in ["test_lof", *trees]]
+    passed, failed = Counter(), []
+    for case in run_swapped(tmp_path, *modules, "sklearn.impute.tests.test_knn"):
+        name = case.get("name")
+        if case.find("skipped") is not None or case.find("properties") is None:
+            continue
+        if case.find("failure") is None and case.find("error") is None:
+            passed[case.find("properties")[0].get("value")] += 1
+        else:
+            failed.append(name)
+    with capsys.disabled():
+        print(f"\nscikit-learn's cases that pass: {dict(passed)}; that differ: {failed}")
+    assert set(passed) == {"KNNImputer", "LocalOutlierFactor", "trees"}
+    assert {name.partition("[")[0] for name in failed} <= OTHER_DIFFERENCES

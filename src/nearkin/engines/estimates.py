@@ -10,6 +10,7 @@ import numpy as np
 
 from nearkin.base.arrays import Array, Floats
 from nearkin.base.locks import cached_property
+from nearkin.base.threads import pieces
 from nearkin.engines.contract import Rows
 from nearkin.metrics.forms import PARALLEL, UNDEFINED, UNEQUAL
 from nearkin.metrics.table import Ending, Metric
@@ -218,11 +219,17 @@ class InnerProducts(Products):
 
 
 class KnownSquares(Squares):
-    """`Squares` over the columns in which neither value is NaN, scaled up to all columns.
+    """`Squares` over the columns in which neither value is NaN, divided by their number c.
 
-    With masks m and n, and zeros for NaN, the sum is x²·n − 2x·q + m·q². Its bounds are those of
-    `Squares`, where the scale can make |q|² count as many times as there are columns.
+    With masks m and n, and zeros for NaN, the sum is x²·n − 2x·q + m·q². It has three terms for
+    each column, so e is larger. The bounds are then those of `Squares`, each divided by c, and c is
+    at least the query's known columns less the most gaps in any row.
     """
+
+    def __init__(self, rows: Rows, metric: Metric, dtype: type[np.floating]) -> None:
+        super().__init__(rows, metric, dtype)
+        self._error = 2 * (2 * self._columns + 16) * float(np.finfo(dtype).eps)
+        self._undefined = min(UNDEFINED / self._columns, float(np.finfo(dtype).max))
 
     @cached_property
     def _centre(self) -> Floats:
@@ -231,24 +238,43 @@ class KnownSquares(Squares):
         middles = np.count_nonzero(sample == sample, axis=0) // 2
         return np.asarray(np.nan_to_num(sample[middles, np.arange(self._columns)]))
 
+    @cached_property
+    def _most_gaps(self) -> int:
+        values = self._rows.values
+        parts = pieces(len(values), KEPT_CELLS // self._columns)
+        return max(int(np.isnan(values[part]).sum(axis=1).max()) for part in parts)
+
     def _ready(self, rows: Floats) -> Array:
-        is_known = rows == rows
-        centred = np.where(is_known, rows - self._centre, 0.0)
-        return np.hstack([centred * centred * (1 - self._error), centred, is_known])
+        ready = np.empty((len(rows), 3, self._columns), self._dtype)
+        is_gap = np.isnan(rows)
+        with np.errstate(over="ignore"):
+            centred = (rows - self._centre).astype(self._dtype, copy=False)
+            centred[is_gap] = 0
+            squares = centred * centred
+        if self._dtype is np.float32 and not squares.max() < FLOAT32_SQUARES / self._columns:
+            raise ImpreciseError
+        ready[:, 0], ready[:, 1], ready[:, 2] = squares * (1 - self._error), centred, ~is_gap
+        return ready.reshape(len(rows), -1)
 
     def queries(self, queries: Floats) -> Array:
         squares, centred, is_known = np.hsplit(self._ready(queries), 3)
         return np.hstack([is_known, -2 * centred, squares])
 
     def estimate(self, rows: Array, queries: Array) -> Array:
-        shared = rows[:, -self._columns :] @ queries[:, : self._columns].T
         totals = rows @ queries.T
+        shared = rows[:, -self._columns :] @ queries[:, : self._columns].T
         with np.errstate(invalid="ignore"):
             totals /= shared
-        return np.fmin(totals, UNDEFINED / self._columns, out=totals)  # type: ignore[no-any-return]
+        if self._fewest_shared(queries).min() < 1:  # 0 / 0, where two rows share no column
+            np.fmin(totals, self._undefined, out=totals)
+        return np.asarray(totals)
+
+    def _fewest_shared(self, queries: Array) -> Array:
+        return np.asarray(queries[:, : self._columns].sum(axis=1) - self._most_gaps)
 
     def limits(self, queries: Array, kth: Floats, radius: float) -> Floats:
-        error, squares = self._error, queries[:, -self._columns :].sum(axis=1)
+        error, squares = self._error, queries[:, -self._columns :].sum(axis=1, dtype=np.float64)
+        squares /= np.maximum(self._fewest_shared(queries), 1)
         upper = (kth + 7 * error * squares + self._floor) / (1 - 4 * error)
         reach = reach_of(self.metric, radius) / self._columns
         return np.asarray(np.minimum(blurred(self.metric, upper), reach) + self._floor)
@@ -262,5 +288,5 @@ def estimator_for(rows: Rows, metric: Metric, dtype: type[np.floating]) -> Estim
     if form.is_square or form.is_product:
         return (Squares if form.is_square else InnerProducts)(rows, metric, dtype)
     if form.skips_nan:
-        return KnownSquares(rows, metric, np.float64)
+        return KnownSquares(rows, metric, dtype)
     return Gaps(rows, metric) if form.is_gap or form == UNEQUAL else Exact(rows, metric)

@@ -18,6 +18,10 @@ __all__ = ["KINDS", "Saveable", "Stacked", "is_saved", "load", "whole_file"]
 # The only classes that a file can name, each with the module that offers it under that name.
 KINDS = {
     "Index": "nearkin.index",
+    "BallTree": "nearkin.models.estimators",
+    "KDTree": "nearkin.models.estimators",
+    "KNNImputer": "nearkin.models.estimators",
+    "LocalOutlierFactor": "nearkin.models.estimators",
     "KNeighborsClassifier": "nearkin.models.estimators",
     "KNeighborsRegressor": "nearkin.models.estimators",
     "KNeighborsTransformer": "nearkin.models.estimators",

@@ -96,6 +96,8 @@ def _scanned_by_tree(profile: Profile, k: int) -> float:
     assert form is not None
     if profile.scanned_by_tree is not None:
         usual = profile.scanned_by_tree
+    elif form.skips_nan:  # a box with a gap rules out little, and a second pass counts the gaps
+        return 2.0 * profile.values
     elif not (form.is_square or form.is_gap or form.is_power):
         usual = profile.values
     else:
@@ -123,9 +125,10 @@ class Pairwise(Candidate):
 
     def searching(self, profile: Profile, workload: Workload) -> float:
         table, form, columns = profile.costs, profile.metric.form, profile.columns
-        if form is None or form.skips_nan:
-            pair = 8 * (table.pairwise_pair + columns * table.pairwise_product_value * bool(form))
-            pair += columns * table.pairwise_product_value
+        if form is None:
+            pair = 8 * table.pairwise_pair + columns * table.pairwise_product_value
+        elif form.skips_nan:  # two products, one of them three times as wide, and a division
+            pair = 2 * table.pairwise_pair + 5 * columns * table.pairwise_product_value
         elif form.is_square or form.is_product:
             pair = table.pairwise_pair + columns * table.pairwise_product_value
         elif form.is_power:

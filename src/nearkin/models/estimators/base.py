@@ -14,6 +14,7 @@ from nearkin.base.checks import check_conversion, check_n_jobs, check_rows, is_s
 from nearkin.index import Index
 from nearkin.metrics.facts import facts
 from nearkin.metrics.fitted import plain_parameters
+from nearkin.models.estimators.trees import contents
 from nearkin.models.inputs import RowsLike
 from nearkin.storage import Saveable
 
@@ -63,15 +64,18 @@ class Indexed(Saveable):
     def _fit_rows(self, X: RowsLike) -> Index:
         """Index X and set the attributes that describe it. The caller then stores the index."""
         self._validate_params()  # type: ignore[attr-defined]
+        metric, parameters = self._effective_metric()
         if isinstance(X, BallTree | KDTree):
-            X = np.asarray(X.data)
+            X, tree_metric, tree_parameters = contents(X)
+            if self.metric == "minkowski" and (metric, parameters) == ("euclidean", {}):
+                metric, parameters = tree_metric, tree_parameters  # none of its own was given
         elif hasattr(X, "n_samples_fit_"):
             if isinstance(X, Indexed) and _loses_values(X.metric, self.metric):
                 raise ValueError("A Jaccard model keeps only which values are zero. Pass its rows.")
             X = training_rows(X)
         vars(self).pop("_index", None)  # a refit that fails must not leave old rows with new labels
         rows = self._table(X, reset=True)
-        self.effective_metric_, self.effective_metric_params_ = self._effective_metric()
+        self.effective_metric_, self.effective_metric_params_ = metric, parameters
         given = {
             key: value for key, value in self.effective_metric_params_.items() if value is not None
         }

@@ -8,10 +8,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin.base.arrays import Array
 from nearkin.base.checks import is_sparse
-from nearkin.base.results import BATCH_CELLS, Neighbours, Ragged, joined, only, reordered, split
-from nearkin.base.threads import pieces
+from nearkin.base.results import Neighbours, Ragged, only, split
 from nearkin.index import Index
 from nearkin.models.estimators.base import Indexed
+from nearkin.models.estimators.radii import check_radii, within_radii
 from nearkin.models.inputs import RowsLike
 from nearkin.models.model import NeighbourModel, Searcher
 
@@ -75,21 +75,11 @@ class ByRadius(Indexed):
         index, queries = self._searchable(X)
         if np.size(radius) == 1:
             return index.within_flat(queries, np.asarray(radius).item())
-        radii = np.asarray(radius, np.float64)
-        count = len(index) if X is None else queries.shape[0]
-        if radii.shape != (count,):
-            raise ValueError(f"radius has shape {radii.shape}, but there are {count} queries.")
-        # Similar radii are searched together, so few at a time that even every row would fit.
         table = self._fit_X if X is None else queries.tocsr() if is_sparse(queries) else queries
-        order, lists = np.argsort(radii), []
-        for part in pieces(count, BATCH_CELLS // len(index)):
-            own = radii[order[part]]
-            found = index.within_flat(table[order[part]], own[-1])
-            is_kept = found[1] <= np.repeat(own, found[0])
-            if X is None:
-                is_kept &= found[2] != np.repeat(order[part], found[0])
-            lists.append(only(found, is_kept))
-        return reordered(joined(lists), np.argsort(order))
+        found = within_radii(index, table, check_radii(index, radius, table.shape[0]))
+        if X is None:
+            return only(found, found[2] != np.repeat(np.arange(len(index)), found[0]))
+        return found
 
     def _admit(self, index: Index, may_vote: NDArray[np.bool_] | None) -> Searcher | None:
         """Within a radius, rows that may not vote take nobody's place, and are just left out."""

@@ -115,3 +115,13 @@ def test_the_command_writes_the_labelled_rows_without_ignored_columns(tmp_path, 
     assert main([*command, "-"]) == 0
     assert capsys.readouterr().out == page.read_text("utf-8")
     assert main([*command, str(table)]) == 1
+
+
+def test_identifiers_that_look_like_numbers_stay_off_the_page():
+    rows = FRAME[["area", "noise"]].assign(
+        ssn=731_000_000 + np.arange(120) * 977, patient_id=88_100 + np.arange(120) // 3
+    )
+    page = explore(nearkin.AutoKNNClassifier().fit(rows, BAND), rows, BAND).html
+    assert str(FRAME.area[0]) in page
+    assert "731000977" not in page
+    assert "88117" not in page

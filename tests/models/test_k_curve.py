@@ -111,3 +111,11 @@ def test_refusals():
         k_curve(KNeighborsRegressor(), X, NUMBERS, [1, 49])
     with pytest.raises(TypeError, match="not StandardScaler"):
         k_curve(StandardScaler(), X, NUMBERS)
+
+
+def test_by_default_neither_sorting_nor_copies_mislead():
+    rows, order = X[:, :1], np.argsort(NUMBERS)
+    assert k_curve(KNeighborsRegressor(), rows[order], NUMBERS[order], [9], 5).validation < -5
+    assert k_curve(KNeighborsRegressor(), rows[order], NUMBERS[order], [9]).validation > 0
+    doubled = np.tile(X[:, 1:], (2, 1)), np.tile(LABELS, 2)
+    assert k_curve(KNeighborsClassifier(), *doubled, [1]).validation < 0.55

@@ -162,3 +162,16 @@ def test_what_cannot_be_drawn_is_refused():
         plot.neighbours(model, ROWS, LABELS, (0, np.nan))
     with pytest.raises(ValueError, match="each of 3"):
         plot.compare_k(model, ROWS, LABELS, ax=axes())
+
+
+def test_calibration_draws_how_often_each_probability_came_true():
+    rows = {"x": ["p"] * 300 + ["q"] * 300}
+    y = np.array(["rare"] * 30 + ["usual"] * 270 + ["rare"] * 180 + ["usual"] * 120)
+    model = nearkin.AutoKNNClassifier().fit(rows, y)
+    ax = plot.calibration(model, rows, y, axes())
+    np.testing.assert_allclose(ax.lines[1].get_xydata(), [[0.1, 0.1], [0.6, 0.6]], atol=0.02)
+    assert ax.get_xlabel() == "probability of rare"
+    said, seen = plot.calibration(model, ax=axes()).lines[1].get_data()
+    assert abs(said - seen).mean() < 0.15
+    with pytest.raises(ValueError, match="Give X and y"):
+        plot.calibration(KNeighborsClassifier().fit(ROWS, LABELS))

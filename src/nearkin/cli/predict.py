@@ -48,7 +48,7 @@ def run(options: Namespace) -> None:
         decimals = warranted_decimals(model.model_.targets[0].values) if is_regression else None
         for sheet in sheets:
             table = sheet.table(names, model.readers_)
-            answers = model._answers(table, options.coverage)
+            answers = model.answers(table, options.coverage)
             if truth and options.new:
                 scores.add(sheet.table({target: truth}), answers["prediction"])
             answers = _rounded(answers, decimals)
@@ -121,9 +121,9 @@ def _rounded(answers: dict[str, Array], decimals: int | None) -> dict[str, Array
 def _explained(model: Auto, table: Table, fitted: FitResult | None) -> Iterator[str]:
     """For each row, its nearest neighbours with their ids and the cells that count most."""
     weights, k = model.column_weights_, model.n_neighbors_
-    names = [name for name, reason in model.left_out_.items() if reason == "an id"][:1]
+    names = model.ids_[:1]
     names += sorted(weights, key=lambda name: -weights[name])[:SHOWN_COLUMNS]
-    columns = model._explanation(table, names, SHOWN_NEIGHBOURS)
+    columns = model.explanation(table, names, SHOWN_NEIGHBOURS)
     _, _, rows, distances, shares, targets, *cells = (plain_objects(own) for _, own in columns)
     shown = min(k, SHOWN_NEIGHBOURS)
     for first in range(0, len(rows), shown):

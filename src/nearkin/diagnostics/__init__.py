@@ -9,7 +9,6 @@ Rows are numbered from 0. Without a `model`, distances are Euclidean after `Tabl
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.model_selection import KFold
 
 from nearkin.base.checks import is_sparse
 from nearkin.diagnostics.curve import Overfitting, overfitting
@@ -43,8 +42,7 @@ def diagnose(
     """Every check that applies to a fitted model and the rows that it learned from."""
     last, findings = last_step(model), list[Finding]()
     if k_of(model) and len(y) >= CURVE_ROWS:
-        folds = KFold(shuffle=True, random_state=0)
-        curve = last.curve_ if is_auto(last) else k_curve(model, X, y, cv=folds)
+        curve = last.curve_ if is_auto(last) else k_curve(model, X, y)
         findings.append(overfitting(curve, len(y)))
     findings.append(dimension(X, model))
     has_one_target = np.size(y) == len(y)

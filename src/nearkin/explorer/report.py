@@ -36,6 +36,8 @@ def report_parts(model: Auto, table: Table, y: RowsLike) -> dict[str, Any]:
         "curve": choice
         and _chart(lambda ax: plot.k_curve(model.curve_, summary.rows, ax, score=score)),
         "matrix": summary.classes and _matrix(summary.classes, truth, predictions),
+        "calibration": summary.log_loss is not None
+        and _chart(lambda ax: plot.calibration(model, ax=ax)),
         "residuals": not summary.classes
         and _chart(lambda ax: plot.residuals(truth, predictions, ax)),
     }

@@ -17,6 +17,7 @@ from nearkin.models.inputs import RowsLike
 from nearkin.models.tuning import Auto
 from nearkin.plot import style
 from nearkin.tables.frames import Table
+from nearkin.tables.identifiers import identity
 
 SHOWN_ROWS, OFFERED_COLUMNS = 5000, 12
 FEW_VALUES = 8  # a column with no more makes a poor first picture
@@ -50,7 +51,9 @@ def _best_columns(model: Auto, table: Table, rows: Array) -> list[str]:
     """The heaviest first, except that the first two should make a good picture."""
     weights = model.column_weights_
     kinds = model.kinds_
-    cells = {name: numbers(table[name])[rows] for name in kinds if kinds[name] == "number"}
+    # A model from an older file may use an identifier as a number.
+    offered = [name for name in kinds if kinds[name] == "number" and not identity(table, name)]
+    cells = {name: numbers(table[name])[rows] for name in offered}
     distinct = {name: len(np.unique(own[own == own])) for name, own in cells.items()}
     names = [name for name in cells if distinct[name] > 1]
     names.sort(key=lambda name: (distinct[name] <= FEW_VALUES, -weights[name]))

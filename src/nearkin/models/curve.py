@@ -4,7 +4,6 @@ import copy
 import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from sklearn import neighbors
@@ -17,12 +16,15 @@ from nearkin.base.arrays import Array
 from nearkin.base.checks import check_k, is_sparse
 from nearkin.base.results import Neighbours
 from nearkin.metrics.facts import facts
+from nearkin.models.copies import originals
 from nearkin.models.estimators import KNeighborsClassifier, KNeighborsRegressor
-from nearkin.models.inputs import RowsLike, Scoring
+from nearkin.models.inputs import Folds, RowsLike, Scoring
 from nearkin.models.model import NeighbourModel, Target
 from nearkin.models.pipelines import last_step, our_namesake, prepared, with_last_step
+from nearkin.tables.frames import as_table
 
 USUAL_KS = range(1, 51)
+SHUFFLED, FOLDS = "shuffled", 5
 # Scores that `plain_scores` computes for all k together.
 PLAIN = {
     True: ("accuracy",),
@@ -65,7 +67,7 @@ def k_curve(
     X: RowsLike,
     y: RowsLike,
     ks: Iterable[int] = USUAL_KS,
-    cv: Any = 5,
+    cv: Folds = SHUFFLED,
     scoring: Scoring = None,
     *,
     groups: RowsLike = None,
@@ -80,7 +82,9 @@ def k_curve(
     ks : iterable of int
         By default 1 to 50, as far as there are rows.
     cv : int, splitter, list of splits or None
-        None is leave-one-out, scored over all its predictions together.
+        The default is five shuffled folds that keep groups, or else copies of a row, together. A
+        number means what it does to `GridSearchCV`: folds in the rows' order. None is
+        leave-one-out, scored over all its predictions together.
     scoring : str or scorer, optional
         The default is accuracy or R².
     groups : array-like, optional
@@ -92,6 +96,8 @@ def k_curve(
     job = _Job(_ours(estimator), X, y, scoring)
     count = X.shape[0] if hasattr(X, "shape") else len(X)
     if validation is None and cv is not None:
+        if isinstance(cv, str) and cv == SHUFFLED:
+            cv = _shuffled_folds(X, np.asarray(y), groups, job.classifies)
         splits = list(check_cv(cv, y, classifier=job.classifies).split(X, y, groups))
         if not splits:
             raise ValueError("cv gave no splits.")
@@ -101,6 +107,23 @@ def k_curve(
     job.choose_ks(ks, count - (validation is None))
     scores = job.left_out_scores() if validation is None else job.scores(job.fit(X, y), *validation)
     return KCurve(job.ks, functools.partial(job.train_scores, [np.arange(count)]), scores)
+
+
+def _shuffled_folds(
+    X: RowsLike, y: Array, groups: RowsLike, classifies: bool
+) -> list[tuple[Array, Array]]:
+    """Five folds that owe nothing to the rows' order, with the classes spread evenly over them."""
+    if groups is None:
+        is_table = y.ndim == 1 and not is_sparse(X) and np.ndim(_safe_indexing(X, [0])) == 2
+        groups = originals(list(as_table(X).columns.values()), y) if is_table else np.arange(len(y))
+    _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
+    if len(firsts) < 2:
+        raise ValueError("k_curve needs at least two rows, or two groups, to make folds.")
+    order = np.random.default_rng(0).permutation(len(firsts))
+    if classifies and y.ndim == 1:
+        order = order[np.argsort(y[firsts[order]], kind="stable")]
+    folds = np.argsort(order)[groups] % FOLDS
+    return [(np.flatnonzero(folds != at), np.flatnonzero(folds == at)) for at in np.unique(folds)]
 
 
 def plain_scores(predictions: Array, truth: Array, name: str) -> Array:

@@ -15,6 +15,7 @@ from nearkin.base.checks import is_missing
 
 # An array, a sparse matrix, or a raw table in any frame. Untyped libraries make and check these.
 RowsLike: TypeAlias = Any
+Folds: TypeAlias = Any  # what scikit-learn takes as `cv`: a number, a splitter, or a list of splits
 Scoring: TypeAlias = str | Callable[..., float] | None
 ClassWeight: TypeAlias = Literal["balanced"] | dict[Any, float] | None
 

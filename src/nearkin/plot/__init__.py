@@ -1,11 +1,11 @@
 """Matplotlib pictures. Each draws on `ax`, or on a new figure, and returns the axes.
 
 maps    models of two columns
-curves  the k curve, and distances by dimension
+curves  the k curve, calibration, errors, and distances by dimension
 style   colours, markers, and text that stays text
 """
 
-from nearkin.plot.curves import distances, k_curve, residuals
+from nearkin.plot.curves import calibration, distances, k_curve, residuals
 from nearkin.plot.maps import (
     compare_k,
     compare_scaling,
@@ -15,6 +15,7 @@ from nearkin.plot.maps import (
 )
 
 __all__ = [
+    "calibration",
     "compare_k",
     "compare_scaling",
     "decision_boundary",

@@ -4,18 +4,23 @@ from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator, StrMethodFormatter
+from matplotlib.ticker import NullLocator, PercentFormatter, StrMethodFormatter
 from numpy.typing import ArrayLike
+from scipy.stats import beta
+from sklearn.base import BaseEstimator, is_classifier
 
 from nearkin import diagnostics
+from nearkin.base.arrays import Array
 from nearkin.diagnostics.rows import sample
 from nearkin.models.curve import KCurve
 from nearkin.models.inputs import RowsLike
+from nearkin.models.tuning import AutoKNNClassifier
 from nearkin.plot import style
 
 DASHES = ("-", "--", "-.", ":")
 UNIFORM_DIMENSIONS, UNIFORM_ROWS = (2, 10, 100, 1000), 500
 DRAWN_ERRORS = 1500
+MOST_BINS, BIN_ROWS = 10, 30
 
 
 def k_curve(curve: KCurve, rows: int, ax: Axes | None = None, *, score: str = "score") -> Axes:
@@ -69,6 +74,65 @@ def distances(tables: Mapping[str, RowsLike] | None = None, ax: Axes | None = No
     style.legend(axes, lines, names, title="nearest ÷ typical", loc="upper right", alignment="left")
     style.label(axes, "distance between two rows ÷ mean distance", "pairs of rows ÷ peak")
     return axes
+
+
+def calibration(
+    model: BaseEstimator, X: RowsLike = None, y: RowsLike = None, ax: Axes | None = None
+) -> Axes:
+    """How often things happen, against the probability that a classifier gave them.
+
+    Rows are sorted by probability into up to ten equal bins, each with a 90% range. With two
+    classes it shows the rarer one; with more, whichever class each row was predicted to have.
+
+    Parameters
+    ----------
+    model : a fitted classifier
+    X, y : rows that it did not learn from, and their classes
+        For an `AutoKNNClassifier`, the default is its own held-out rows.
+    """
+    chances, happened, event = _events(model, X, y)
+    order = np.argsort(chances, kind="stable")
+    bins = np.array_split(order, int(np.clip(len(order) // BIN_ROWS, 1, MOST_BINS)))
+    starts = np.unique([chances[rows[0]] for rows in bins])  # equal probabilities share a bin
+    places = np.searchsorted(starts, chances, "right") - 1
+    sizes, hits = np.bincount(places), np.bincount(places, happened)
+    said, seen = np.bincount(places, chances) / sizes, hits / sizes
+    low, high = beta.ppf([[0.05], [0.95]], hits + 0.5, sizes - hits + 0.5)  # Jeffreys' interval
+    low, high = np.minimum(low, seen), np.maximum(high, seen)
+    axes = _chart(ax)
+    axes.plot([0, 1], [0, 1], ":", color=style.FAINT, label="perfectly calibrated")
+    axes.vlines(said, low, high, color=style.colour(0), lw=1, alpha=0.6)
+    label = f"{len(order):,} {'held-out ' * (X is None)}rows, with 90% ranges"
+    axes.plot(said, seen, "o-", color=style.colour(0), lw=2, label=label)
+    least, most = min(low.min(), said.min()), max(high.max(), said.max())
+    limits = least - 0.04 * (most - least), most + 0.04 * (most - least)
+    axes.set(xlim=limits, ylim=limits)
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_major_formatter(PercentFormatter(1))
+    axes.legend(loc="upper left", frameon=False)
+    style.label(axes, f"probability of {event}", "how often it was so")
+    return axes
+
+
+def _events(model: BaseEstimator, X: RowsLike, y: RowsLike) -> tuple[Array, Array, str]:
+    """For each row, a probability and whether that came true; and what it was a probability of."""
+    if not is_classifier(model):
+        raise TypeError("Only a classifier gives probabilities. For a regressor, use residuals.")
+    if X is not None and y is not None:
+        table, truth = model.predict_proba(X), np.asarray(y).ravel()
+        if len(truth) != len(table):
+            raise ValueError(f"X has {len(table):,} rows but y has {len(truth):,}.")
+        chances, predictions = table.max(axis=1), model.classes_[table.argmax(axis=1)]
+    elif (
+        X is None and isinstance(model, AutoKNNClassifier) and model.summary().log_loss is not None
+    ):
+        chances, (_, truth, predictions) = model.held_out_confidences_, model.held_out_
+    else:
+        raise ValueError("Give X and y: rows that the model did not learn from, and their classes.")
+    if len(model.classes_) > 2:
+        return chances, predictions == truth, "the predicted class"
+    rarer = min(model.classes_, key=lambda label: (truth == label).sum())
+    return np.where(predictions == rarer, chances, 1 - chances), truth == rarer, style.short(rarer)
 
 
 def residuals(truth: ArrayLike, predictions: ArrayLike, ax: Axes | None = None) -> Axes:

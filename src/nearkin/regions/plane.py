@@ -1,5 +1,6 @@
 """A fitted model of two columns, as a function on the plane."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,7 @@ from nearkin.models.pipelines import (
     prepared,
     steps,
 )
+from nearkin.models.tuning.notices import StrangeRowsWarning
 from nearkin.tables.frames import make_frame
 
 PREDICTED_POINTS = 2**15  # at a time, which bounds the memory of their votes
@@ -69,6 +71,9 @@ class Plane:
         if rows is None or model is None or model.vote.k is None:
             return None
         (target,), vote = model.targets, model.vote
+        # An Auto estimator lets equal rows share a place, where `Voters` take them in order.
+        if is_auto(self.last) and _have_conflicts(rows, target.values):
+            return None
         weights = np.ones(len(target)) if target.weights is None else target.weights
         if model.vote.k > 1 and (vote.weights not in ("uniform", None) or np.ptp(weights)):
             return None
@@ -102,7 +107,13 @@ class Plane:
     def predict(self, points: Array) -> Array:
         """The predictions for points of the plane."""
         parts = (self.queries(points[part]) for part in pieces(len(points), PREDICTED_POINTS))
-        predictions = np.concatenate([self.model.predict(part) for part in parts])
+        with warnings.catch_warnings(action="ignore", category=StrangeRowsWarning):  # at the edges
+            predictions = np.concatenate([self.model.predict(part) for part in parts])
         if predictions.size != len(points):
             raise ValueError("The model has several outputs. A picture can show only one.")
         return predictions.ravel()
+
+
+def _have_conflicts(rows: Array, labels: Array) -> bool:
+    """Whether any equal rows differ in their label."""
+    return len(np.unique(np.column_stack([rows, labels]), axis=0)) > len(np.unique(rows, axis=0))

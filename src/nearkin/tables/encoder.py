@@ -1,7 +1,7 @@
 """`TableEncoder`: a raw table in, coordinates for a neighbour search out."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -27,8 +27,11 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
     column_kinds: GivenKinds | None
     column_weights: Mapping[Any, float] | None
 
-    def _choose_readers(self, table: Table) -> TypedTable:
-        """Decide how each column is read. The table's `values` are what `_read` would give."""
+    def _choose_readers(self, table: Table, unused: Collection[str] = ()) -> TypedTable:
+        """Decide how each column is read. The table's `values` are what `_read` would give.
+
+        `unused` columns are left out, unless `column_kinds` names them.
+        """
         shape = len(table), len(table.columns)
         if 0 in shape:
             what = "sample" if shape[1] else "feature"
@@ -43,7 +46,8 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
             if not (isinstance(weight, int | float | np.number) and 0 <= weight <= 1e6):
                 raise ValueError(f"The weight of {name!r} must be from 0 to 1e6, not {weight!r}.")
         unwanted = {name: "ignore" for name, weight in weights.items() if not weight}
-        typed = infer(table, by_name(self.column_kinds, table) | unwanted)
+        kinds = dict.fromkeys(unused, "ignore") | by_name(self.column_kinds, table)
+        typed = infer(table, kinds | unwanted)
         readers = typed.readers
         if all(reader.kind == "ignore" for reader in readers):
             reasons = "; ".join(f"{reader.name!r}: {reader.note}" for reader in readers[:10])

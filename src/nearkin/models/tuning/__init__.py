@@ -1,12 +1,16 @@
 """The Auto estimators, which choose their own settings.
 
-auto      the estimators              study     one fit, from splits to the final model
-summary   their report                choose    the settings; `judge` compares them
-embedding a model with fixed settings trend     the additive model behind the trend
-order     the rows' order; `splits`   weights   learning how much each column counts
+auto         what both share; `classifier` and `regressor` add their own answers
+roles        `groups`, `time` and `ids`          order, splits, dates   which rows go where
+study        one fit, from start to end          held_out               the honest scores
+choose       the settings; `judge` compares      trial                  the rows to try them on
+trend        the additive model                  weights                how much each column counts
+table_model  a model with fixed `settings`       embedding              its coordinates
+summary      the report; `summarise` fills it    explanation, notices   what goes with an answer
 """
 
-from nearkin.models.tuning.auto import AutoKNNClassifier, AutoKNNRegressor
+from nearkin.models.tuning.classifier import AutoKNNClassifier
+from nearkin.models.tuning.regressor import AutoKNNRegressor
 
 Auto = AutoKNNClassifier | AutoKNNRegressor
 

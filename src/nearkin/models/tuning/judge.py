@@ -1,7 +1,8 @@
 """How good a vote is on held-out rows, for many k at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -9,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from nearkin.base.arrays import Array
 from nearkin.base.results import Neighbours
 from nearkin.models.model import Target
-from nearkin.models.tuning.embedding import Settings
+from nearkin.models.tuning.settings import Settings
 
 WINNING_MARGIN = 0.5  # standard errors by which a more elaborate setting must win
 INDIFFERENCE = 0.002  # a smaller k may lose this share: it is quicker, and easier to inspect
@@ -18,10 +19,12 @@ INDIFFERENCE = 0.002  # a smaller k may lose this share: it is quicker, and easi
 class _Answers(BaseEstimator):  # type: ignore[misc]
     """Hands a scorer predictions that have already been made."""
 
-    def __init__(self, predictions: Array, shares: Any = None, classes_: Any = None) -> None:
+    def __init__(
+        self, predictions: Array, shares: Array | None = None, classes_: Array | None = None
+    ) -> None:
         self.predictions, self.shares, self.classes_ = predictions, shares, classes_
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Array) -> Array:
         return self.predictions
 
 
@@ -30,7 +33,7 @@ class _Numbers(RegressorMixin, _Answers):  # type: ignore[misc]
 
 
 class _Classes(ClassifierMixin, _Answers):  # type: ignore[misc]
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Array) -> Array | None:
         return self.shares
 
 
@@ -38,7 +41,7 @@ class _Classes(ClassifierMixin, _Answers):  # type: ignore[misc]
 class Scorer:
     """A scikit-learn scorer, applied to answers in the tuning's own class codes."""
 
-    function: Any
+    function: Callable[..., float]
     labels: Array | None  # by code
     name: str
 

@@ -5,19 +5,22 @@ A held-out row takes no part in the scales, weights or settings of the model tha
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearkin.base.arrays import Array
-from nearkin.models.curve import KCurve, plain_scores, scores_by_k
+from nearkin.base.arrays import Numbers
+from nearkin.models.curve import KCurve, scores_by_k
 from nearkin.models.model import Target
-from nearkin.models.tuning.choose import Constraints, Trial, choose
-from nearkin.models.tuning.embedding import SPREAD_NEIGHBOURS, Settings, TableModel
-from nearkin.models.tuning.judge import Judge, Verdict
-from nearkin.models.tuning.splits import Rows, Splitter, enough
+from nearkin.models.tuning.choose import Constraints, choose
+from nearkin.models.tuning.dates import Timeline
+from nearkin.models.tuning.held_out import Examination, HeldOut
+from nearkin.models.tuning.judge import Verdict
+from nearkin.models.tuning.settings import Settings
+from nearkin.models.tuning.splits import Split, Splitter, enough
+from nearkin.models.tuning.table_model import TableModel
 from nearkin.models.tuning.target import score_name
+from nearkin.models.tuning.trial import Trial
 from nearkin.tables.column_encoders import ColumnEncoder
 from nearkin.tables.frames import Table
 
@@ -25,18 +28,26 @@ TUNED_ROWS, SAMPLED_ROWS = 10, 20_000  # fewer keep the plainest settings; more 
 SAMPLED_CELLS = 2**22
 SCORED_ROWS = 600  # on a smaller table, the whole tuning is repeated until so many are held out
 VALIDATED_ROWS, RARE_ROWS = 1500, 100  # wanted for the choices: in all, and outside the majority
+SIDE_ROWS, SIDE_VALIDATED = 3000, 600  # the same for a later score that the user did not ask for
 CURVE_ROWS = 500  # training rows behind the training scores of the k curve
 
 _log = logging.getLogger("nearkin")
 
 
 @dataclass(frozen=True)
-class HeldOut:
-    rows: Rows
-    predictions: Array
-    spreads: Array  # for numbers; see `TableModel.spreads`
-    score: float  # this and the next are by the user's scorer, if there is one
-    baseline: float  # of always guessing the commonest class or the mean
+class Results:
+    model: TableModel
+    held_out: HeldOut  # rows from the same period as the training rows
+    later: HeldOut | None
+    curve: KCurve
+
+
+@dataclass(frozen=True)
+class _Choice:
+    settings: Settings
+    # What the settings were chosen on, unless there were too few rows.
+    verdict: Verdict | None = None
+    trial: Trial | None = None
 
 
 @dataclass(frozen=True)
@@ -44,86 +55,110 @@ class Study:
     read: Table
     target: Target
     splitter: Splitter
+    timeline: Timeline | None
     constraints: Constraints
     fit_encoders: Callable[[Table], list[ColumnEncoder]]
 
-    def run(self) -> tuple[TableModel, HeldOut, KCurve]:
+    @property
+    def is_for_future(self) -> bool:
+        return self.timeline is not None and self.timeline.is_asked
+
+    def run(self) -> Results:
         everyone = np.arange(len(self.read))
         outer = enough(self.splitter.splits(everyone, self.target), SCORED_ROWS)
-        parts, steps = [], 2 * len(outer) + 1
+        later_split = self.timeline.later_split() if self.timeline else None
+        steps, later = len(outer) + 1 + (later_split is not None), None
+        examination = Examination(self.read, self.target, self.constraints.scorer)
         for done, (train, test) in enumerate(outer):
-            _log.info("Choosing settings", extra={"done": 2 * done / steps})
-            read = self.read.take(train)
-            encoders = self.fit_encoders(read)
-            settings, validation = self._tune(train, encoders)
-            _log.info("Scoring held-out rows", extra={"done": (2 * done + 1) / steps})
-            model = TableModel.fit(
-                read, self.target.take(train), settings, encoders, self.constraints.n_jobs
-            )
-            parts.append(self._predict(model, test))
-            del read, model
+            _log.info("Choosing settings", extra={"done": done / steps})
+            choice = self._examine(examination, train, test, is_quick=False)
+        held_out = examination.result()
+        if later_split is not None:
+            _log.info("Scoring later rows", extra={"done": len(outer) / steps})
+            examination = Examination(self.read, self.target, self.constraints.scorer)
+            self._examine(examination, *later_split, is_quick=not self.is_for_future)
+            later = examination.result()
         _log.info("Indexing all rows", extra={"done": 1 - 1 / steps})
         encoders = self.fit_encoders(self.read)
         if len(outer) > 1 or len(outer[0][0]) < 0.75 * min(len(everyone), SAMPLED_ROWS):
-            settings, validation = self._tune(everyone, encoders)
+            choice = self._tune(everyone, encoders, is_quick=False)
+        settings = _corrected(choice.settings, held_out, later)
         model = TableModel.fit(self.read, self.target, settings, encoders, self.constraints.n_jobs)
-        return model, self._held_out(parts), self._curve(model, validation)
+        return Results(model, held_out, later, self._curve(model, choice))
 
-    def _tune(
-        self, rows: Rows, encoders: list[ColumnEncoder]
-    ) -> tuple[Settings, tuple[Verdict, Judge] | None]:
+    def _examine(
+        self, examination: Examination, train: Numbers, test: Numbers, is_quick: bool
+    ) -> _Choice:
+        """Make a model from the first rows alone, and ask it about the others."""
+        read, target = self.read.take(train), self.target.take(train)
+        encoders = self.fit_encoders(read)
+        choice = self._tune(train, encoders, is_quick)
+        model = TableModel.fit(read, target, choice.settings, encoders, self.constraints.n_jobs)
+        examination.ask(model, test)
+        return choice
+
+    def _tune(self, rows: Numbers, encoders: list[ColumnEncoder], is_quick: bool) -> _Choice:
         if len(rows) < TUNED_ROWS:
-            return self.constraints.start, None
-        rows = rows[: min(SAMPLED_ROWS, max(2000, SAMPLED_CELLS // len(encoders)))]
-        read, target, wanted = self.read.take(rows), self.target.take(rows), VALIDATED_ROWS
-        if target.classes:
-            wanted = max(
-                wanted, RARE_ROWS * len(rows) // int(target.values.astype(bool).sum() or 1)
-            )
-        splits = enough(self.splitter.splits(rows, self.target), wanted)
-        splits = [(train, test[: wanted * 4 // 3]) for train, test in splits]
-        verdict, judge = choose(Trial(read, encoders, target, splits, self.constraints))
-        return verdict.settings, (verdict, judge)
+            return _Choice(self.constraints.start)
+        most = SIDE_ROWS if is_quick else SAMPLED_ROWS
+        rows = rows[: min(most, max(2000, SAMPLED_CELLS // len(encoders)))]
+        read, target = self.read.take(rows), self.target.take(rows)
+        splits = self._inner_splits(rows, target, SIDE_VALIDATED if is_quick else VALIDATED_ROWS)
 
-    def _predict(self, model: TableModel, rows: Rows) -> dict[str, Any]:
-        found, target = model.search(self.read.take(rows), SPREAD_NEIGHBOURS), model.target
-        ballot = model.model.ballot(found)
-        guess = target.counts().argmax() if target.classes else target.values.mean()
-        part = {
-            "rows": rows,
-            "predictions": model.model.outcome(ballot),
-            "guesses": np.full(len(rows), guess),
-        }
-        part["spreads"] = np.empty(0) if target.classes else model.spreads(found)
-        if target.classes and self.constraints.scorer:
-            part["shares"] = model.model.shares(ballot)
-            part["priors"] = np.tile(target.counts() / len(target), (len(rows), 1))
-        return part
+        def chosen(used: list[ColumnEncoder]) -> _Choice:
+            trial = Trial(read, used, target, splits, self.constraints.n_jobs)
+            verdict = choose(trial, self.constraints)
+            unused = sorted({each.key for each in encoders} - {each.key for each in used})
+            return _Choice(replace(verdict.settings, unused=unused), verdict, trial)
 
-    def _held_out(self, parts: list[dict[str, Any]]) -> HeldOut:
-        whole = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        truth, scorer = self.target.values[whole["rows"]], self.constraints.scorer
-
-        def score(predictions: Array, shares: Array | None) -> float:
-            if scorer:
-                return scorer(truth, predictions, shares)
-            return float(plain_scores(predictions, truth, score_name(self.target)))
-
-        return HeldOut(
-            rows=whole["rows"],
-            predictions=whole["predictions"],
-            spreads=whole["spreads"],
-            score=score(whole["predictions"], whole.get("shares")),
-            baseline=score(whole["guesses"], whole.get("priors")),
+        choice = chosen(encoders)
+        if self.timeline is None or not self.is_for_future:
+            return choice
+        # The date itself explains the past well, and can hide the causes that will still hold.
+        clocks, fixed = (
+            self.timeline.take(rows).clocks(read, encoders),
+            choice.settings.given_weights,
         )
+        timeless = [each for each in encoders if each.key not in clocks or each.column in fixed]
+        if not 0 < len(timeless) < len(encoders):
+            return choice
+        other = chosen(timeless)
+        assert other.verdict is not None
+        assert choice.verdict is not None
+        return other if other.verdict.unless_beaten_by(choice.verdict) is other.verdict else choice
 
-    def _curve(self, model: TableModel, validation: tuple[Verdict, Judge] | None) -> KCurve:
+    def _inner_splits(self, rows: Numbers, target: Target, wanted: int) -> list[Split]:
+        if target.classes:
+            rare = int(target.values.astype(bool).sum() or 1)
+            wanted = max(wanted, RARE_ROWS * wanted // VALIDATED_ROWS * len(rows) // rare)
+        if self.timeline and self.is_for_future and not self.splitter.is_given:
+            splits = self.timeline.take(rows).forward_splits()
+            if splits:
+                return [(train, test[: wanted // 2]) for train, test in splits]
+        splits = enough(self.splitter.splits(rows, self.target), wanted)
+        return [(train, test[: wanted * 4 // 3]) for train, test in splits]
+
+    def _curve(self, model: TableModel, choice: _Choice) -> KCurve:
         """Accuracy or R² for every k, at the chosen weights and metric."""
-        if validation is None:
+        if choice.verdict is None or choice.trial is None:
             return KCurve(np.empty(0, int), np.empty(0), np.empty(0))
-        (verdict, judge), some, name = validation, slice(CURVE_ROWS), score_name(self.target)
-        tried = verdict.settings.model(judge.target)
-        scores = scores_by_k(tried, verdict.found, judge.truth, name)
-        found = model.search(self.read.take(some), len(scores))
+        some, name, trial = slice(CURVE_ROWS), score_name(self.target), choice.trial
+        tried = choice.settings.model(trial.target)
+        scores = scores_by_k(tried, choice.verdict.found, trial.truth, name)
+        points = model.space.coordinates(self.read.take(some))
+        found = model.model.search(points, len(scores))
         train = scores_by_k(model.model, found, self.target.values[some], name)
-        return KCurve(np.arange(1, len(scores) + 1), train[: len(scores)], scores)
+        return KCurve(np.arange(1, len(scores) + 1), train, scores)
+
+
+def _corrected(settings: Settings, held_out: HeldOut, later: HeldOut | None) -> Settings:
+    """With probabilities as bold as the held-out rows bear out. Later rows get no bolder ones."""
+    if settings.calibration is None:
+        return settings
+    same = held_out.correction
+    calibration = replace(
+        settings.calibration,
+        correction=same,
+        later_correction=min(same, later.correction) if later else same,
+    )
+    return replace(settings, calibration=calibration)

@@ -1,22 +1,14 @@
 """What an Auto estimator did and how well it scores, as data that prints as a report."""
 
 import textwrap
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import numpy as np
-from numpy.typing import NDArray
-
+from nearkin.base.arrays import Array
 from nearkin.models.model import Target
-from nearkin.models.tuning.embedding import TableModel
-from nearkin.models.tuning.order import ranks
-from nearkin.models.tuning.study import SAMPLED_ROWS, HeldOut, Study
-from nearkin.models.tuning.target import score_name, standardised, tallies
-from nearkin.tables.frames import Column, plain_objects
-from nearkin.tables.reader import ColumnReader
+from nearkin.tables.frames import plain_objects
 
-GIVEAWAY, GIVEAWAY_ROWS = 0.97, 30  # the share of a guess's error that one column removes
-MISSED = 0.1  # a lower recall outside the majority class earns a caution
 WIDTH = 100
 
 
@@ -56,12 +48,34 @@ class Summary:
     mean_absolute_error: float | None
     classes: list[ClassReport]
     cautions: list[str]
+    # A file of format 1 has none of the rest.
+    log_loss: float | None = None  # this and the next two are for classes
+    baseline_log_loss: float | None = None  # of always giving the classes' shares
+    auc: float | None = None  # with several classes, the mean of each against the rest
+    copies: int = 0  # rows that repeat another, and count for nothing
+    grouped_by: str | None = None  # what kept rows together in the splits
+    groups: int | None = None
+    time: str | None = None  # what the later rows are later by
+    tuned_for_future: bool = False
+    later_score: float | None = None  # on the last fifth of the dates, learning from the rest
+    later_baseline: float | None = None
+    later_rows: int = 0
 
     @classmethod
     def of(cls, plain: dict[str, Any]) -> Self:
         columns = [ColumnReport(**column) for column in plain["columns"]]
         classes = [ClassReport(**each) for each in plain["classes"]]
         return replace(cls(**plain), columns=columns, classes=classes)
+
+    def with_more(self, rows: int, labels: Array | None, target: Target) -> Self:
+        """The report once so many rows have been added, which leave these labels and targets."""
+        classes = []
+        if labels is not None:
+            new = plain_objects(labels).tolist()[len(self.classes) :]
+            every = [*self.classes, *(ClassReport(label, 0, None, None) for label in new)]
+            counts = zip(every, target.counts().tolist(), strict=True)
+            classes = [replace(each, rows=count) for each, count in counts]
+        return replace(self, rows=self.rows + rows, classes=classes)
 
     def __repr__(self) -> str:
         return self.text()
@@ -91,7 +105,7 @@ class Summary:
         return "\n".join(lines)
 
     def headlines(self) -> list[str]:
-        """The task, the settings and the score, a sentence each."""
+        """The task, the settings and the scores, a sentence each."""
         show = _percent if self.scoring == "accuracy" else "{:z.3f}".format
         name = {"accuracy": "accuracy", "r2": "R²"}.get(self.scoring, self.scoring)
         guess = "the commonest class" if self.classes else "the mean"
@@ -101,12 +115,42 @@ class Summary:
             f"{used:,} of {len(self.columns):,} columns",
             f"k = {self.k}, {self.weights} votes, {self.metric} distance, "
             f"{'learned' if self.learned_weights else 'no learned'} column weights"
-            + ", classes reweighted"
-            * self.balanced,
+            + ", classes reweighted" * self.balanced
+            + ", tuned for later rows" * self.tuned_for_future,
             f"Held-out {name}: {show(self.score)} on {self.held_out_rows:,} rows; "
             f"baseline {show(self.baseline)} (always guessing {guess})",
+            *self._later_lines(name, show),
             *([] if error is None else [f"Mean absolute error: {figure(error)}"]),
+            *self._probability_lines(),
+            *self.split_notes(),
         ]
+
+    def _later_lines(self, name: str, show: Callable[[float], str]) -> list[str]:
+        if self.later_score is None or self.later_baseline is None:
+            return []
+        return [
+            f"Later rows' {name}: {show(self.later_score)} on the last {self.later_rows:,} by "
+            f"{self.time}, learning from those before; baseline {show(self.later_baseline)}"
+        ]
+
+    def _probability_lines(self) -> list[str]:
+        if self.log_loss is None:
+            return []
+        auc = "" if self.auc is None else f"; AUC {self.auc:.3f}"
+        return [f"Log loss: {self.log_loss:.3f}; baseline {self.baseline_log_loss:.3f}{auc}"]
+
+    def split_notes(self) -> list[str]:
+        """What was done about copies and groups, so that the score holds on new rows."""
+        notes = []
+        if self.copies:
+            are = "row is a copy of another" if self.copies == 1 else "rows are copies of others"
+            notes.append(f"{self.copies:,} {are}; each row counts once, in votes and in scores")
+        if self.grouped_by:
+            notes.append(
+                f"Split by {self.grouped_by} ({self.groups:,} groups), so the held-out score is "
+                "for new groups"
+            )
+        return notes
 
 
 def figure(value: float) -> str:
@@ -118,7 +162,9 @@ def _percent(share: float | None) -> str:
     return "–" if share is None else f"{share:.1%}"
 
 
-def _table(head: tuple[str, ...], sides: str, rows: list[Any], most: int | None) -> list[str]:
+def _table(
+    head: tuple[str, ...], sides: str, rows: Sequence[tuple[str, ...]], most: int | None
+) -> list[str]:
     shown = [head, *(rows if not most or len(rows) <= most else rows[: most - 1])]
     shown = [
         (row[0] if not most or len(row[0]) <= 40 else row[0][:39] + "…", *row[1:]) for row in shown
@@ -131,89 +177,3 @@ def _table(head: tuple[str, ...], sides: str, rows: list[Any], most: int | None)
         for row in shown
     ]
     return lines + [f"… and {len(rows) + 1 - len(shown):,} more"] * (len(shown) <= len(rows))
-
-
-def summarise(
-    name: str,
-    readers: list[ColumnReader],
-    study: Study,
-    model: TableModel,
-    held: HeldOut,
-    labels: NDArray[Any] | None,
-) -> Summary:
-    target, settings, weights = model.target, model.settings, model.space.column_weights()
-    truth, scorer = target.values[held.rows], study.constraints.scorer
-    treatments: dict[str, list[str]] = {reader.name: [] for reader in readers}
-    for encoder in model.space.encoders:
-        treatments[encoder.column].append(encoder.description)
-    columns = [
-        ColumnReport(
-            reader.name,
-            reader.kind,
-            ", ".join(filter(None, [*treatments[reader.name], reader.note])),
-            weights.get(reader.name, 0.0),
-        )
-        for reader in readers
-    ]
-    return Summary(
-        task="classification" if target.classes else "regression",
-        target=name,
-        rows=len(target),
-        columns=columns,
-        k=settings.k,
-        weights=settings.vote,
-        metric=settings.metric,
-        learned_weights=settings.weights is not None,
-        balanced=settings.class_weights is not None,
-        scoring=scorer.name if scorer else score_name(target),
-        score=held.score,
-        baseline=held.baseline,
-        held_out_rows=len(truth),
-        mean_absolute_error=None if target.classes else float(abs(truth - held.predictions).mean()),
-        classes=[] if labels is None else _classes(labels, target, truth, held.predictions),
-        cautions=_cautions(study, held, labels),
-    )
-
-
-def _classes(labels: Any, target: Target, truth: Any, predicted: Any) -> list[ClassReport]:
-    hits, asked, guessed = (each.tolist() for each in tallies(truth, predicted, target.classes))
-    columns = plain_objects(labels).tolist(), target.counts().tolist(), hits, asked, guessed
-    return [
-        ClassReport(label, rows, right / had if had else None, right / said if said else None)
-        for label, rows, right, had, said in zip(*columns, strict=True)
-    ]
-
-
-def _cautions(study: Study, held: HeldOut, labels: Any) -> list[str]:
-    read, target = study.read.take(slice(SAMPLED_ROWS)), study.target.take(slice(SAMPLED_ROWS))
-    cautions = [
-        f"Column {name!r} alone gives the target away. If it is a leak, and will not be known for "
-        "new rows, leave it out."
-        for name, column in read.columns.items()
-        if len(read) >= GIVEAWAY_ROWS and len(read.columns) > 1 and _gives_away(column, target)
-    ]
-    truth = study.target.values[held.rows]
-    found = (held.predictions == truth)[truth != 0]
-    if labels is not None and len(truth) >= GIVEAWAY_ROWS and found.sum() < MISSED * len(found):
-        cautions.append(
-            f"Held-out rows outside the majority class, {labels.tolist()[0]!r}, were hardly ever "
-            "recognised: the columns say little about them. Balancing gives them more say."
-        )
-    return cautions
-
-
-def _gives_away(column: Column, target: Target) -> bool:
-    """Whether rows that are next to each other in this column have nearly the same target."""
-    order = np.argsort(ranks(column), kind="stable")
-    if target.classes:
-        values, shares = target.values[order], target.counts() / len(target)
-        error, by_chance = (values[1:] != values[:-1]).mean(), 1 - (shares * shares).sum()
-        error -= (
-            (np.count_nonzero(shares) - 1)
-            / len(target)
-            * (by_chance * len(target) > 10 * target.classes)
-        )
-    else:
-        values = standardised(target.values)
-        error, by_chance = np.square(np.diff(values[order])).mean(), 2 * values.var()
-    return bool(error < (1 - GIVEAWAY) * by_chance)

@@ -23,13 +23,14 @@ from nearkin.tables.coordinates import side_by_side
 from nearkin.tables.frames import Table
 
 ROUNDS, STEPS = 7, 6  # of Newton's method, and of conjugate gradients in each
+COUPLED, COUPLING_ROWS = 96, 2000  # items whose correlations the solver allows for; rows for those
 WIGGLE = 3.0  # the size of a function's random walk, beside its straight line
 LONGEST_STEP = 2.0  # in the outputs' own units; a full Newton step can overshoot for a rare class
 
 
 class Design:
     """The encoders' bases, centred, and turned so that each one's items are uncorrelated and
-    equally likely in advance. A diagonal preconditioner then suits them."""
+    equally likely in advance. What is left to precondition is how columns go with each other."""
 
     def __init__(self, encoders: list[ColumnEncoder], read: Table) -> None:
         self.basis, self.count = side_by_side(encoders, read), len(read)
@@ -54,6 +55,14 @@ class Design:
         cells, rows, columns = map(np.concatenate, zip(*blocks, strict=True))
         self.turn = scipy.sparse.csr_array((cells, (rows, columns)), (size, size), np.float32)
         self._transposed = self.turn.T, self.basis.T
+        # Two columns that nearly agree, such as a length and a width, may matter by their small
+        # difference. The solver would hardly find that without knowing their correlation.
+        self.coupled = np.argsort(-self.variances, kind="stable")[:COUPLED]
+        some = self.basis[:COUPLING_ROWS] @ self.turn[:, self.coupled].toarray()
+        some -= some.mean(axis=0)
+        some /= np.sqrt((some * some).sum(axis=0)) + 1e-9
+        self.correlations = np.einsum("ij,ik->jk", some, some)
+        np.fill_diagonal(self.correlations, 1)
 
     def times(self, values: Array) -> Array:
         turned = self.turn @ values
@@ -138,11 +147,31 @@ class _Fit:
 
         shift = _sums(misses) / totals
         slope = design.transposed_times(misses - weights * shift) - self.penalties * self.values
-        step = _solve(curvature, slope, self.evidence + self.penalties)
+        step = _solve(curvature, slope, self._preconditioner())
         moves = change(step) + shift
         damping = np.minimum(1, LONGEST_STEP / np.sqrt(_sums(moves**2 * used) / self.counts + 1e-9))
         self.values += step * damping
         self.fitted += moves * damping
+
+    def _preconditioner(self) -> Callable[[Array], Array]:
+        """Roughly the inverse of the curvature: whole for the coupled items, else its diagonal.
+
+        With D the diagonal, e each item's evidence / D and R the correlations, that block is
+        √D (√e R √e + 1 - e) √D. The middle is inverted once, at the columns' mean e.
+        """
+        diagonal, coupled = self.evidence + self.penalties, self.design.coupled
+        roots = np.sqrt(diagonal[coupled])
+        evidence = np.sqrt((self.evidence[coupled] / diagonal[coupled]).mean(axis=1, dtype=float))
+        middle = self.design.correlations * np.outer(evidence, evidence)
+        np.fill_diagonal(middle, 1 + 1e-4)
+        inverse = np.linalg.inv(middle).astype(np.float32)
+
+        def precondition(values: Array) -> Array:
+            scaled = values / diagonal
+            scaled[coupled] = inverse @ (values[coupled] / roots) / roots
+            return np.asarray(scaled)
+
+        return precondition
 
     def learn_penalties(self) -> None:
         def by_aspect(values: Array) -> Array:
@@ -158,12 +187,14 @@ class _Fit:
         self.noise = left / np.maximum(self.counts - _sums(freedom), self.counts / 4) + 1e-4
 
 
-def _solve(times: Callable[[Array], Array], wanted: Array, diagonal: Array) -> Array:
+def _solve(
+    times: Callable[[Array], Array], wanted: Array, precondition: Callable[[Array], Array]
+) -> Array:
     """A few steps of preconditioned conjugate gradients, for all columns at once."""
     solution, direction, left = np.zeros_like(wanted), np.zeros_like(wanted), wanted
     before = np.ones(wanted.shape[1], np.float32)
     for _ in range(STEPS):
-        scaled = left / diagonal
+        scaled = precondition(left)
         size = np.einsum("ij,ij->j", left, scaled)
         direction, before = scaled + size / (before + 1e-20) * direction, size
         image = times(direction)

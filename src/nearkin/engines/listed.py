@@ -51,6 +51,12 @@ class Lister:
         return out
 
 
+def lister_for(rows: Rows, metric: Metric) -> Lister:
+    """For C-contiguous rows that are in their own order."""
+    kernel_metric = make_kernel_metric(metric, rows.values.shape[1])
+    return Lister(kernel_metric, store_rows(rows), np.empty(0, np.int32))
+
+
 class Pad:
     """One thread's room for a few rows that change too often to repay an engine."""
 

@@ -4,15 +4,18 @@ It has nothing to build or compile, so it serves the jobs that are over before e
 """
 
 import contextlib
+import functools
+import sys
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.base.arrays import Array, Floats
+from nearkin.base.arrays import Array, Floats, Numbers
 from nearkin.base.locks import cached_property
-from nearkin.base.results import Neighbours, first_k, in_order, merge
+from nearkin.base.results import ABSENT, Neighbours, first_k, in_order, merge, smallest
 from nearkin.base.threads import checkpoint, pieces, run
-from nearkin.engines import blas
+from nearkin.engines import blas, glance
 from nearkin.engines.contract import Engine, Rows
 from nearkin.engines.estimates import (
     Estimator,
@@ -57,7 +60,16 @@ class PairwiseEngine(Engine):
         return self._rows.values
 
     def distances(self, query: Array, numbers: NDArray[np.int64]) -> Floats:
+        if self._metric.form and "nearkin.engines.shortlist" in sys.modules:
+            return self._lister(query, numbers)
         return self._measure(np.asarray(query, np.float64)[None], None, numbers)
+
+    @cached_property
+    def _lister(self) -> Callable[[Array, Numbers], Floats]:
+        """Compiled measuring, for a process that has taken up the kernels for lone queries."""
+        from nearkin.engines.listed import lister_for
+
+        return lister_for(self._rows, self._metric)
 
     def nearest(
         self, queries: Array, k: int, n_jobs: int | None, radius: float = np.inf
@@ -65,6 +77,8 @@ class PairwiseEngine(Engine):
         count = len(queries)
         if count * self._rows.values.size <= UNSCREENED_CELLS and count < 4 and radius == np.inf:
             return self.nearest_among(queries, np.arange(self.count), k)
+        if count == 1 and (found := self._at_a_glance(queries, k, n_jobs, radius)):
+            return found
         distances, ids = np.empty((count, k)), np.empty((count, k), np.int64)
         # A lone query does too little with each row to repay rounding it.
         is_large = count > 1 and count * self._rows.values.size >= FLOAT32_CELLS
@@ -85,6 +99,19 @@ class PairwiseEngine(Engine):
             batches = max(1, -(-count // (most * threads)) * threads)
             run(answer, pieces(count, -(-count // batches)), threads)
         return distances, ids
+
+    def _at_a_glance(
+        self, queries: Array, k: int, n_jobs: int | None, radius: float
+    ) -> Neighbours | None:
+        query = np.ascontiguousarray(queries, np.float64)
+        measure = functools.partial(self._measure, query, None)
+        numbers = glance.candidates(self._rows, self._metric, query[0], k, n_jobs, measure)
+        if numbers is None:
+            return None
+        distances = measure(numbers)
+        best = smallest(distances, k)[None]
+        is_near = distances[best] <= radius
+        return np.where(is_near, distances[best], np.inf), np.where(is_near, numbers[best], ABSENT)
 
     def _scan(
         self, estimator: Estimator, queries: Floats, k: int, radius: float, may_give_up: bool

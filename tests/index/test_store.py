@@ -200,6 +200,12 @@ def test_bad_calls_are_named_and_change_nothing(call, message):
     assert_array_equal(index.search([0]), [[[0, 1]], [[0, 1]]])
 
 
+def test_an_iterator_of_ids_serves_every_query():
+    index = Index(column(0, 1, 2))
+    lists = index.search([[0], [0]], 3, allow=[[0, 1], [0, 2]], exclude=iter([0]))[1]
+    assert [own.tolist() for own in lists] == [[1], [2]]
+
+
 def test_a_list_that_changes_between_searches_is_read_again():
     index, wanted = Index(column(*range(9)), metadata={"n": range(9)}), [1, 2, 5, 6, 8]
     for second in (2, 2, 2, 3):

@@ -38,7 +38,7 @@ from nearkin.base.results import ABSENT, Lists, Ragged
 from nearkin.index import frames, saving
 from nearkin.index.filters import Where, excluded_rows, wanted_rows
 from nearkin.index.frames import Frame, MetadataLike
-from nearkin.index.ids import Ids, IdsLike, as_ids, check_ids, is_per_query
+from nearkin.index.ids import Ids, IdsLike, as_ids, check_ids, is_per_query, lasting
 from nearkin.index.metadata import Metadata
 from nearkin.index.schema import DType, Schema, check_dtype, empty_schema, rounded
 from nearkin.index.searches import Search
@@ -243,6 +243,8 @@ class Index(Saveable):
         if whole is not None and not is_filtered:
             found = whole.engine.nearest(queries, k if k < now.count else now.count, self.n_jobs)
             return found if whole.ids is None else (found[0], whole.ids.take(found[1]))
+        if is_filtered:
+            allow, exclude = lasting(allow), lasting(exclude)
         is_lone = len(queries) == 1 and k <= LONE_K and now.has_kernel
         if is_lone and (_lone or _load_lone()):
             now.searches += 1
@@ -334,7 +336,7 @@ class Index(Saveable):
                 self._check_can_change(what)
         now.searches += 1
         now = self._compacted(now, now.count if queries is None else queries.shape[0], k, 1)
-        return Search(now, self.n_jobs, allow, where, exclude)
+        return Search(now, self.n_jobs, lasting(allow), where, lasting(exclude))
 
     def _compacted(self, now: Snapshot, queries: int, k: int, calls: int) -> Snapshot:
         """The same rows, which are compacted first if so many more searches make that pay."""

@@ -3,7 +3,7 @@
 import contextlib
 import datetime
 import pickle
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -136,6 +136,8 @@ def _values(name: str, given: Any) -> tuple[object, ...]:
             f"where gives {name!r} a dict. For anything but equality and membership, use an "
             f"expression such as narwhals.col({name!r}) > 0."
         )
+    if isinstance(given, Iterator):  # a search may read its filter more than once
+        raise TypeError(f"where gives {name!r} an iterator. Make a list of it.")
     return tuple(given.to_pylist() if hasattr(given, "to_pylist") else given)
 
 

@@ -161,6 +161,11 @@ def _in_dict(places: dict[Any, int], ids: Ids) -> Numbers:
     return np.fromiter(map(places.get, ids.tolist(), itertools.repeat(ABSENT)), np.int64, len(ids))
 
 
+def lasting(given: IdsLike | None) -> IdsLike | None:
+    """The same ids, in a form that can be read more than once."""
+    return as_ids(given, "ids") if hasattr(given, "__next__") else given
+
+
 def is_per_query(given: Any) -> bool:
     """Whether this is a sequence of collections of ids."""
     if given is None or (type(given) is np.ndarray and given.ndim == 1 and given.dtype.kind != "O"):

@@ -278,3 +278,15 @@ def test_dense_turns_to_float32_when_codes_stop_paying(monkeypatch):
         switch(part, np.inf, *out)
         assert_exact(out, all_distances(rows, part))
     assert switch.fine.collector.measured[0] * 5 < switch.coarse.collector.measured[0]
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e-7, 1.0, 1e13, 1e30])
+@pytest.mark.parametrize("offset", [0.0, 1e5])
+def test_a_float32_tree_is_exact_for_queries_that_float32_cannot_hold(scale, offset):
+    random = np.random.default_rng(0)
+    rows = (scale * (offset + random.integers(-9, 9, (3000, 9)) / 8)).astype(np.float32)
+    nudges = random.normal(size=(60, 9)) * np.logspace(-9, 1, 60)[:, None] * scale
+    queries = np.vstack([rows[:60] + nudges, np.full((1, 9), 1e150), np.full((1, 9), -3e15)])
+    engine = TreeEngine(Rows(rows), find_metric("euclidean", None, None, rows), 1)
+    for k in 1, 7:
+        assert_exact(engine.nearest(queries, k, 1), all_distances(rows, queries))

@@ -1,24 +1,22 @@
 """Search each repeated row once.
 
 Ties cannot be discarded by any bound, so a thousand copies of a row would cost every query near
-them a thousand exact distances. Here another engine holds the first copy of each row, and a chain
-leads from it through the others in order.
+them a thousand exact distances. Here another engine holds the first copy of each row, and each such
+*group* lists all its rows in order.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import int64, uint64
 from numpy.typing import NDArray
 
-from nearkin.base.arrays import Floats, Ints
-from nearkin.base.locks import cached_property
+from nearkin.base.arrays import Floats, Ints, Numbers
 from nearkin.base.results import ABSENT, BATCH_CELLS, Neighbours
 from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.batches import SEARCHER_ARGUMENTS
-from nearkin.engines.contract import Engine, Rows
-from nearkin.jit.memory import view
+from nearkin.engines.contract import Engine, Plan, Rows
+from nearkin.jit.memory import section, view
 from nearkin.jit.routines import inlined
 from nearkin.jit.runtime import kernel
 
@@ -26,17 +24,18 @@ MIXER = 0x2545F4914F6CDD1D  # odd, with bits in no pattern
 
 
 class DistinctEngine(Engine):
-    def __init__(self, rows: Rows, build: Callable[[Rows], Engine]) -> None:
+    def __init__(self, rows: Rows, plan: Plan) -> None:
         self.count = len(rows.values)
         table = np.full(2 << self.count.bit_length(), ABSENT, np.int32)
-        self._following = np.empty(self.count, np.int32)
-        _chain(np.ascontiguousarray(rows.values).view(np.uint8), table, self._following)
-        self._firsts = np.sort(table[table != ABSENT])
-        del table
-        self._inner = build(rows.subset(self._firsts))
+        self._groups, sizes = np.empty(self.count, np.int32), np.zeros(self.count + 2, np.int32)
+        values = np.ascontiguousarray(rows.values).view(np.uint8)
+        members = np.empty(self.count, np.int32)
+        found = _group(values, table, self._groups, sizes, members)
+        starts = sizes[: found + 1].copy()
+        del table, sizes
+        self._inner = plan(rows.subset(members[starts[:-1]]))
         self.can_measure = self._inner.can_measure
-        table_like = SEARCHER_ARGUMENTS[2:]
-        self._expand = _expand.bind(self._firsts, self._following, then=table_like * 2)
+        self._expand = _expand.bind(starts, members, then=SEARCHER_ARGUMENTS[2:] * 2)
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -50,12 +49,6 @@ class DistinctEngine(Engine):
 
     def distances(self, query: NDArray[Any], numbers: NDArray[np.int64]) -> NDArray[np.float64]:
         return self._inner.distances(query, self._groups[numbers].astype(np.int64))
-
-    @cached_property
-    def _groups(self) -> Ints:
-        groups = np.empty(self.count, np.int32)
-        _label(self._firsts, self._following, groups)
-        return groups
 
     def nearest(
         self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf
@@ -99,10 +92,13 @@ def _word(row: NDArray[np.uint8], at: int) -> Any:
 
 
 @kernel
-def _chain(rows: NDArray[np.uint8], table: Ints, following: Ints) -> None:
-    """Link each row to its next copy. Leaves the first copies in `table`, a hash table."""
-    words, mask = (len(rows[0]) >> 3) + (len(rows[0]) & 7), len(table) - 1
-    for row in range(len(rows) - 1, -1, -1):
+def _group(rows: NDArray[np.uint8], table: Ints, groups: Ints, starts: Ints, members: Ints) -> int:
+    """Number the groups in order of their first rows, and return how many there are.
+
+    Group g's rows are left in `members[starts[g] : starts[g + 1]]`. `table` is a hash table.
+    """
+    words, mask, found = (len(rows[0]) >> 3) + (len(rows[0]) & 7), len(table) - 1, 0
+    for row in range(len(rows)):
         digest = 0
         for at in range(words):
             digest = int64((uint64(digest) ^ uint64(_word(rows[row], at))) * uint64(MIXER))
@@ -115,48 +111,59 @@ def _chain(rows: NDArray[np.uint8], table: Ints, following: Ints) -> None:
             if not differences:
                 break
             slot = (slot + 1) & mask
-        following[row], table[slot] = table[slot], row
-
-
-@kernel
-def _label(firsts: Ints, following: Ints, groups: Ints) -> None:
-    for group in range(len(firsts)):
-        groups[firsts[group]] = group
-    for row in range(len(following)):
-        if following[row] != ABSENT:
-            groups[following[row]] = groups[row]
+        if table[slot] == ABSENT:
+            table[slot], groups[row], found = row, found, found + 1
+        groups[row] = groups[table[slot]]
+        starts[groups[row] + 2] += 1
+    # A counting sort. Filling a group moves its start to its end, which is the next one's start.
+    for group in range(found):
+        starts[group + 2] += starts[group + 1]
+    for row in range(len(rows)):
+        members[starts[groups[row] + 1]] = row
+        starts[groups[row] + 1] += 1
+    return found
 
 
 @kernel
 def _expand(
-    firsts: Ints, following: Ints, near: Floats, groups: Any, distances: Floats, ids: Any
+    starts: Ints, members: Ints, near: Floats, groups: Numbers, distances: Floats, ids: Numbers
 ) -> None:
-    """Merge each query's chains. Its sorted list of groups is used up as a heap of chains."""
+    """Turn each query's sorted list of groups into one of rows."""
     for query in range(len(near)):
-        keys, rows, size = near[query], groups[query], 0
-        while size < len(rows) and rows[size] != ABSENT:
-            rows[size] = firsts[rows[size]]
-            size += 1
-        for at in range(len(ids[query])):
-            distances[query][at] = keys[0] if size else np.inf
-            ids[query][at] = rows[0] if size else ABSENT
-            if size:
-                key, row = keys[0], int64(following[rows[0]])
-                if row == ABSENT:
-                    size -= 1
-                    key, row = keys[size], rows[size]
-                _sink(keys, rows, size, key, row)
+        keys, own, out, filled, tied = near[query], groups[query], ids[query], 0, 0
+        for at in range(len(own)):
+            if at == 0 or keys[at] != keys[at - 1]:
+                tied = filled  # where the rows at this distance begin
+            if own[at] == ABSENT or tied == len(out):
+                break
+            rows = section(members, starts[own[at]], starts[own[at] + 1])
+            end = _merge_in(section(out, tied, len(out)), filled - tied, rows) + tied
+            for place in range(filled, end):
+                distances[query][place] = keys[at]
+            filled = end
+        for place in range(filled, len(out)):
+            distances[query][place], out[place] = np.inf, ABSENT
 
 
 @inlined
-def _sink(keys: Floats, rows: Any, size: int, key: float, row: int) -> None:
-    """Replace the top of a heap."""
-    at = 0
-    while 2 * at + 1 < size:
-        child, other = 2 * at + 1, min(2 * at + 2, size - 1)
-        if keys[other] < keys[child] or (keys[other] == keys[child] and rows[other] < rows[child]):
-            child = other
-        if key < keys[child] or (key == keys[child] and row < rows[child]):
-            break
-        keys[at], rows[at], at = keys[child], rows[child], child
-    keys[at], rows[at] = key, row
+def _merge_in(out: Numbers, count: int, rows: Ints) -> int:
+    """Merge sorted rows into the first `count` of `out`, as far as they fit. Returns the length."""
+    new = min(len(rows), len(out))
+    if count == 0:
+        for at in range(new):
+            out[at] = rows[at]
+        return new
+    if count == len(out):  # only rows before its last can enter
+        new = 0
+        while new < min(len(rows), len(out)) and rows[new] < out[count - 1]:
+            new += 1
+    length = min(count + new, len(out))
+    while new:  # from the back, so that nothing is overwritten before it is read
+        place = count + new - 1
+        if count and out[count - 1] > rows[new - 1]:
+            row, count = out[count - 1], count - 1
+        else:
+            row, new = int64(rows[new - 1]), new - 1
+        if place < len(out):
+            out[place] = row
+    return length

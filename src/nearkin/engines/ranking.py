@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numba import float64, int16, int32
+from numba import float32, float64, int16, int32
 from numpy.typing import NDArray
 
 from nearkin.base.arrays import Floats, Ints
@@ -28,6 +28,7 @@ from nearkin.jit.vector import (
 LANES = 8
 PADDING = 16  # every array given to this module has this much room past its last item
 RUN = 256  # ranking is quadratic, so longer lists are merged from runs of this length
+COUNTED = 32  # values; up to here, comparing all pairs is quicker than a search with branches
 SHORT = 3  # insertion alone is quicker up to here
 KEY_STEPS = 2**16 - 2
 RANKED = 32  # items ranked by one vector; `sort` needs this much room past its last item
@@ -40,6 +41,10 @@ def threshold(values: NDArray[Any], count: int, rank: int, spare: int) -> tuple[
     That number is at most `rank + spare`, unless ties at the rank-th smallest value force more.
     If some values are NaN, the search still ends, but promises nothing.
     """
+    if rank > 1 and count <= COUNTED:
+        value, passed = _count_off(values, count, rank)
+        if passed <= rank + spare:
+            return value, passed
     store(values, count, full(np.nan, LANES))  # compares false, and loses to any number
     lows, highs = full(like(values, np.inf), LANES), full(like(values, -np.inf), LANES)
     for at in range(0, count, LANES):
@@ -66,6 +71,24 @@ def threshold(values: NDArray[Any], count: int, rank: int, spare: int) -> tuple[
             low, under = least(above), passed
         step += 1
     return high, upto
+
+
+@inlined
+def _count_off(values: NDArray[Any], count: int, rank: int) -> tuple[Any, int]:
+    """`threshold` for a few values, by comparing each with each in float32.
+
+    Rounding keeps their order, but for making ties, which can only let more of them pass.
+    """
+    highs, passed = full(like(values, -np.inf), PADDING), 0
+    for at in range(0, count, PADDING):
+        some = load(values, at, PADDING)
+        mine = convert(some, float32)
+        below = convert(counting(PADDING) + at >= count, int32) * rank
+        for other in range(count):
+            below += convert(mine > values[other], int32)
+        highs = greater(highs, where(below < rank, some, -np.inf))
+        passed += count_bits(bits(below < rank))
+    return greatest(highs), passed
 
 
 @inlined

@@ -33,7 +33,7 @@ CLEARLY = 0.8  # costs are rough, so to replace a built engine, another must tak
 SHARED_SECONDS = 0.02  # a shorter job's share of each thread matters to no choice
 RADIUS_K = 32  # stands for the unknown length of the lists within a radius
 TWO_ENGINES_CELLS = 2**22  # up to here, rows can afford more than one compiled engine
-EARLY_BYTES = 2**22  # from here, a copy that is kept only until the first search takes real time
+EARLY_BYTES = 2**19  # from here, a copy that is kept only until the first search takes real time
 HUGE_BYTES = 2**27  # from here, it takes too much memory
 
 

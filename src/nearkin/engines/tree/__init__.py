@@ -13,13 +13,14 @@ from nearkin.base.locks import cached_property
 from nearkin.base.results import Neighbours
 from nearkin.engines.batches import FEW, KEPT_K, SEARCHER_ARGUMENTS, BatchedEngine, Searcher, Worker
 from nearkin.engines.contract import LoneSearch, Rows, places_of
-from nearkin.engines.distance import Stored, make_kernel_metric, make_scorer
+from nearkin.engines.distance import LANES, Stored, make_kernel_metric, make_scorer
 from nearkin.engines.listed import Lister
 from nearkin.engines.ranking import PADDING
 from nearkin.engines.select import Collector, make_collector
 from nearkin.engines.tree.grow import FANOUT, LEAF, grow_tree
-from nearkin.engines.tree.walk import TOGETHER, find_homes, search
+from nearkin.engines.tree.walk import ROUGH_COLUMNS, ROUGH_VALUE, TOGETHER, find_homes, search
 from nearkin.jit.memory import aligned
+from nearkin.metrics.forms import SQUARES
 from nearkin.metrics.table import Metric
 
 CACHED_BYTES = 2**18  # smaller trees stay in cache in whatever order queries come
@@ -40,6 +41,16 @@ class TreeEngine(BatchedEngine):
         # The leaves hold the only copy, unless they were scaled.
         self._unscaled = None if rows.factors is None else rows.kept(n_jobs).values
         self._dtype = rows.values.dtype
+        self._is_rough = (
+            metric.form == SQUARES and LANES <= columns <= ROUGH_COLUMNS and self._suits_float32()
+        )
+
+    def _suits_float32(self) -> bool:
+        """Whether the rows are float32, and of a size whose squares float32 can tell apart."""
+        if self._tree.leaves.dtype != np.float32:
+            return False
+        lows, highs = np.split(self._tree.boxes[-1], 2)  # the root's children
+        return bool(1 / ROUGH_VALUE < float(max(-lows.min(), highs.max())) ** 2 < ROUGH_VALUE**2)
 
     def values(self) -> NDArray[Any]:
         if self._unscaled is not None:
@@ -102,7 +113,8 @@ class TreeEngine(BatchedEngine):
         scorer = make_scorer(self._stored, tree.numbers[:0], self._kernel_metric.columns)
         collector = make_collector(self._kernel_metric, scorer, tree.numbers, k, 1, queries)
         scratch = aligned((LEAF + PADDING + len(tree.levels) * FANOUT + TOGETHER,), np.float64)
-        return search.bind(tree, collector, scratch, then=SEARCHER_ARGUMENTS), collector
+        rounded = np.empty(self._kernel_metric.columns * self._is_rough, np.float32)
+        return search.bind(tree, collector, scratch, rounded, then=SEARCHER_ARGUMENTS), collector
 
     def _batch_size(self, k: int, threads: int) -> int:
         # Where boxes may rule out nothing, a batch that reads every row must not delay Ctrl-C.

@@ -84,6 +84,7 @@ def _plant(rows: Rows, stretch: NDArray[np.float64], threads: int) -> Tree:
     leaves[-1] = np.nan
     # Below `LANES` columns the walk's totals are exact, so they must take every column in turn.
     first_row, is_constant = rows.wide(slice(1))[0], np.full(columns, columns >= LANES)
+    first_leaf = np.repeat(first_row.astype(leaves.dtype)[:, None], LEAF, axis=1)
 
     def fill(part: slice) -> None:
         some = rows.values[part] if rows.factors is None else rows.wide(part)
@@ -93,9 +94,7 @@ def _plant(rows: Rows, stretch: NDArray[np.float64], threads: int) -> Tree:
         if rest:
             leaves[-1, :, :rest] = some[-rest:].T
         if is_constant.any():
-            filled = leaves[first : first + whole]
-            lows, highs = filled.min(axis=0, initial=np.inf), filled.max(axis=0, initial=-np.inf)
-            differs = ~((lows >= first_row[:, None]) & (highs <= first_row[:, None])).all(axis=1)
+            differs = (leaves[first : first + whole] != first_leaf).any(axis=0).any(axis=1)
             is_constant[differs | (some[whole * LEAF :] != first_row).any(axis=0)] = False
 
     run(fill, pieces(count, max(1, 2**13 // columns) * LEAF), threads)

@@ -74,6 +74,8 @@ SAME = {
     "JSON split": pd.DataFrame(RECORDS).to_json(orient="split"),
     "JSON lists": json.dumps([NAMES, *ROWS]),
     "JSON Lines": "\n".join(map(json.dumps, RECORDS)),
+    "JSON in a fence": f"```json\n// Five rows\n{json.dumps(RECORDS)}\n```\n",
+    "a short total": CLEAN + "Total,5 rows\n",
     "ARFF": "% A comment\n@RELATION r\n@ATTRIBUTE\tx\tINTEGER\n@attribute 'n' real\n"
     "@attribute label {a, b}\n\n@DATA\n" + BODY,
     "gzip": gzip.compress(CLEAN.encode()),

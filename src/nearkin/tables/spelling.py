@@ -191,7 +191,7 @@ def folded(name: object) -> str:
 
 def same_label(label: str, match_case: bool = False) -> str:
     """The same for labels that differ in spacing, Unicode spelling, a last full stop or case."""
-    text = " ".join(unicodedata.normalize("NFKC", label).split())
+    text = " ".join(unicodedata.normalize("NFKC", label).rstrip("\0").split())
     text = text[:-1] if text.endswith(".") and text[-2:-1].isalnum() else text
     return text if match_case else text.casefold()
 

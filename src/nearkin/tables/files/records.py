@@ -125,7 +125,8 @@ class RecordSource(Source):
 
         def is_total(at: int) -> bool:
             above = itertools.takewhile(lambda row: row[0] < filled[at][0], self._rows())
-            if layout.sums_up(filled[at][1], (cells for line, cells in above if line > self.top)):
+            cells, others = filled[at][1], (own for line, own in above if line > self.top)
+            if len(cells) < len(self.names) or layout.sums_up(cells, others):
                 return True
             self._note(filled[at], "does not sum the rows above it, so it is taken as a record")
             return False

@@ -2,6 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -120,7 +121,7 @@ class Source(ABC):
             names[name] = None
         self.names = list(names)
         self.header = self.names if header is None else given
-        self._given = [folded(cell) for cell in given]
+        self._given = Counter(map(folded, given))
         self._folded = dict[str, list[str]]()
         for name in names:
             self._folded.setdefault(folded(name), []).append(name)
@@ -158,9 +159,7 @@ class Source(ABC):
     def match(self, name: str) -> str | None:
         """The column of this name, whatever its letter case and spacing."""
         found = self._folded.get(folded(name), [])
-        if self._given.count(folded(name)) > max(1, len(found)) or (
-            found[1:] and name not in found
-        ):
+        if self._given[folded(name)] > max(1, len(found)) or (found[1:] and name not in found):
             raise ValueError(f"{self.label} has two columns called {name!r}. Rename one.")
         return name if name in found else found[0] if found else None
 

@@ -17,6 +17,7 @@ from nearkin.tables.frames import ColumnLike
 
 MOST_FEATURES = 20_000
 _JSON = re.compile(r'\s*(\{\s*"[^"]*"\s*:|\[\s*[\[{])')
+_NOT_JSON = re.compile(r"\s*(```|//)")  # a code fence or a comment
 _LIBSVM = re.compile(
     r"\s*[-+]?[\d.]+(e[-+]?\d+)?(\s+qid:\d+)?(\s+\d+:[-+.\de]+)*\s*(#.*)?\s*", re.IGNORECASE
 )
@@ -35,8 +36,9 @@ def source(request: Request, text: TextFile) -> Source | None:
     head = list(itertools.islice(lines, 5))
     if head and head[0].lstrip().lower().startswith("@relation"):
         return _arff(request, text)
-    if _JSON.match("".join(head)):
-        return _json(request, text, head)
+    document = [line for line in head if not _NOT_JSON.match(line)]
+    if _JSON.match("".join(document)):
+        return _json(request, text, document)
     if all(map(_LIBSVM.fullmatch, head)) and not all(map(_TIMES.fullmatch, head)):
         return _Libsvm(request, text)
     return None
@@ -79,13 +81,16 @@ def _json(request: Request, text: TextFile, head: list[str]) -> Source:
             line, cause = line + getattr(error, "lineno", 1) - 1, getattr(error, "msg", error)
             raise ValueError(f"{request.label}, line {line} is not JSON: {cause}.") from None
 
+    def bare() -> Iterator[str]:
+        return ("\n" if _NOT_JSON.match(line) else line for line in text.lines())
+
     def lines() -> Iterator[tuple[int, object]]:
-        numbered = enumerate(text.lines(), 1)
+        numbered = enumerate(bare(), 1)
         return ((at, parsed(line.rstrip(), at)) for at, line in numbered if line.strip())
 
     if head[1:] and head[0].strip()[0] + head[0].strip()[-1] == "{}":
         return _of_records(request, lines, "line")
-    whole = parsed("".join(text.lines()))
+    whole = parsed("".join(bare()))
     items = _json_rows(whole) if isinstance(whole, dict) else whole
     assert isinstance(items, list)
     if all(isinstance(item, list) for item in items):

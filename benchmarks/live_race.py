@@ -234,6 +234,8 @@ def main():
         return restart()
     import inputs
 
+    from nearkin.engines.planner import long_run
+
     print(machine())
     for measure, cases, head in map(SECTIONS.get, options.only):
         print()
@@ -244,7 +246,8 @@ def main():
             if options.match in label:
                 random = np.random.default_rng(options.seed)
                 make = partial(getattr(inputs, maker), random, columns=columns)
-                measure(label, make, count, batch, random)
+                with long_run():
+                    measure(label, make, count, batch, random)
     return 0
 
 

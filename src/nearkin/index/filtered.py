@@ -153,7 +153,7 @@ def keep_engine(segment: Segment, subset: Subset) -> Engine | None:
     """Give a subset an engine of its own, if there is room for one."""
     if not segment.subsets.has_room(subset):
         return None
-    engine = segment.build(segment.rows(subset.numbers))
+    engine = segment.build(segment.rows(subset.numbers), is_busy=True)
     segment.subsets.give(subset, engine)
     return engine
 

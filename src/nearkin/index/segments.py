@@ -28,13 +28,14 @@ from nearkin.metrics.table import Metric
 
 COPIED_CELLS = 2**20  # of surviving rows, at a time
 # A segment this small is copied with every addition, which costs less than searching one more.
-TINY_ROWS, TINY_CELLS = 512, 2**14
+TINY_ROWS, TINY_CELLS = 512, 2**15
 
 
 class Segment:
     """Checked rows with their ids and metadata."""
 
     _last_removal = 0, NO_ROWS  # the rows that were alive before it, and its own
+    _is_busy = False
     _frame: tuple[object, frames.Frame] = None, None  # what it was made for, and the frame
 
     def __init__(
@@ -68,7 +69,9 @@ class Segment:
     def engine(self) -> Engine:
         if self._mapped is not None:
             return self._streamed(self.count, self._mapped.read)
-        return planner.build(self._values, self.metric, self._n_jobs, owned=self._owned)
+        return planner.build(
+            self._values, self.metric, self._n_jobs, owned=self._owned, is_busy=self._is_busy
+        )
 
     @property
     def kind(self) -> str:
@@ -95,10 +98,14 @@ class Segment:
     def find(self) -> Callable[[Ids], Numbers]:
         return finder(self.ids, self.count)
 
-    def settle(self) -> None:
-        """Make it ready to share. A small one may be merged unsearched, so its engine can wait."""
+    def settle(self, *, is_busy: bool = False) -> None:
+        """Make it ready to share. A small one may be merged unsearched, so its engine can wait.
+
+        `is_busy` says that many searches are coming, and none of them should wait for a build.
+        """
         if self._values is None:
             return
+        self._is_busy = is_busy and not self.is_tiny
         if not self.is_small:
             self.engine  # noqa: B018 (builds it)
             self._values = None
@@ -122,9 +129,9 @@ class Segment:
             return values if numbers is None else values[numbers]
         return self.engine.values() if numbers is None else self.engine.take(numbers)
 
-    def build(self, rows: Matrix) -> Engine:
+    def build(self, rows: Matrix, *, is_busy: bool = False) -> Engine:
         """An engine for a copy of some of the rows."""
-        return planner.build(rows, self.metric, self._n_jobs, owned=True)
+        return planner.build(rows, self.metric, self._n_jobs, owned=True, is_busy=is_busy)
 
     def engine_of(self, numbers: Numbers) -> Engine:
         """An engine for one search of these rows, in bounded memory."""

@@ -195,7 +195,7 @@ class Snapshot:
             return _relearned(views, schema, n_jobs)
         runs = _runs(views, self.searches)
         tidy = [run[0] if _is_tidy(run) else _merged(run, schema, n_jobs) for run in runs]
-        snapshot = Snapshot(_settled(tidy), schema, self)
+        snapshot = Snapshot(_settled(tidy, self.searches > 0), schema, self)
         if added is not None and not tidy[-1].segment.is_tiny:
             snapshot.searches = 0
         return snapshot
@@ -206,7 +206,7 @@ class Snapshot:
         for is_streamed, group in itertools.groupby(self.views, lambda v: v.segment.is_streamed):
             run = list(group)
             views += run if is_streamed else [_merged(run, self.schema, n_jobs)]
-        compacted = Snapshot(_settled(views), self.schema, self)
+        compacted = Snapshot(_settled(views, True), self.schema, self)
         compacted.give_up_compacting()
         return compacted
 
@@ -237,9 +237,9 @@ def _ids(views: Sequence[View], id_type: DType) -> Ids:
     return np.concatenate(own, dtype=id_type, casting="unsafe")
 
 
-def _settled(views: list[View]) -> list[View]:
+def _settled(views: list[View], is_busy: bool) -> list[View]:
     for view in views:
-        view.segment.settle()
+        view.segment.settle(is_busy=is_busy)
     return views
 
 
@@ -288,4 +288,4 @@ def _relearned(views: Sequence[View], schema: Schema, n_jobs: int | None) -> Sna
     schema = schema._replace(fitted=schema.fitted.relearned(rows, n_jobs))
     view = _joined(views, rows, schema, n_jobs)
     view.segment.engine  # noqa: B018 (a build that fails must fail the update)
-    return Snapshot(_settled([view]), schema)
+    return Snapshot(_settled([view], False), schema)

@@ -36,20 +36,34 @@ __all__ = [
 PIECE_CELLS = 2**24  # smaller pieces need less memory, but each starts every query's list anew
 
 
-def build(values: Matrix, metric: Metric, n_jobs: int | None, *, owned: bool = False) -> Engine:
-    """An engine for checked rows that fit in memory. Dense ones are copied unless `owned`."""
+def build(
+    values: Matrix,
+    metric: Metric,
+    n_jobs: int | None,
+    *,
+    owned: bool = False,
+    is_busy: bool = False,
+) -> Engine:
+    """An engine for checked rows that fit in memory. Dense ones are copied unless `owned`.
+
+    `is_busy` says that many searches are coming, so that the build need not wait for them.
+    """
     values = stored(values)
     if metric.facts.is_precomputed:
         return PrecomputedEngine(values, metric)
     if metric.function is not None:
         return FunctionEngine(values, metric)
+
+    def planned(rows: Rows) -> Engine:
+        engine = PlannedEngine(rows, metric, n_jobs)
+        if is_busy:
+            engine.prepare()
+        return engine
+
     if sparse_type(values, metric):
         import scipy.sparse
 
-        return PlannedEngine(Rows(scipy.sparse.csr_array(values), owned=True), metric, n_jobs)
-
-    def planned(rows: Rows) -> Engine:
-        return PlannedEngine(rows, metric, n_jobs)
+        return planned(Rows(scipy.sparse.csr_array(values), owned=True))
 
     def directed(rows: Rows) -> Engine:
         return AngularEngine(rows, n_jobs, planned) if metric.unit else planned(rows)

@@ -59,6 +59,7 @@ class PlannedEngine(Engine):
         self.can_measure = all(one.can_measure for one in self._candidates)
         self._is_small = not profile.is_sparse and candidates.is_small(self.count, profile.columns)
         self._is_huge = profile.values * profile.dtype.itemsize > HUGE_BYTES
+        self._may_be_brief = rows.owned and not profile.is_sparse and TRIAL > 0  # as after `load`
         self._is_hamming = metric.form == UNEQUAL
         self._built: dict[Candidate, Engine] = {}
         self._credits = dict.fromkeys(self._candidates, 0.0)
@@ -144,6 +145,8 @@ class PlannedEngine(Engine):
             self._unplanned += costs.measuring("pairwise", self.count, profile.columns, count)
             if self._unplanned < TRIAL:
                 return self._current or self._in_numpy()
+        elif self._may_be_brief and count == 1 and self._recall == 1 and self._current is None:
+            return self._in_numpy()  # planning would take longer than this one pass over the rows
         is_plain = not self._is_hamming or is_binary(queries)
         workload, lease = Workload(max(count, 1), k, self._recall, is_plain), self._leases.get(k)
         is_leased = is_leased and count <= FEW and not self._is_hamming
@@ -223,6 +226,12 @@ class PlannedEngine(Engine):
         profile, usual = self._profile, self._profile.usual_workload
         able = [one for one in among if one.takes_workload(profile, usual)]
         return min(able, key=lambda one: one.searching(profile, usual))
+
+    def prepare(self) -> None:
+        """Build the engine that many searches would lead to, unless that needs kernels loaded."""
+        best = self._quickest(self._candidates)
+        if best.is_compiled and startup.ledger.is_loaded(best.kernels(self._profile)):
+            self._use(best)
 
     def _build_in_place_of_a_copy(self) -> None:
         """The caller may change the rows. Building an engine that copies them saves a copy."""

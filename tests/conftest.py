@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 from nearkin.engines.planner import candidates, planned, startup
+from nearkin.jit import interpreted
 
 # No deadline: the first example compiles kernels.
 settings.register_profile(
@@ -48,3 +49,10 @@ def compiled(monkeypatch):
 def either_path(request):
     if request.param == "compiled":
         request.getfixturevalue("compiled")
+
+
+@pytest.fixture(params=["interpreted", "compiled"])
+def either_way(request, monkeypatch):
+    """The recommender's kernels as Python runs them, and then compiled."""
+    patience = -1 if request.param == "compiled" else float("inf")
+    monkeypatch.setattr(interpreted, "PATIENCE", patience)

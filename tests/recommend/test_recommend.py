@@ -19,6 +19,7 @@ import pytest
 import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
+from interactions import BASKETS, BOOKS, RATINGS, assert_best, ids, random_ratings
 from pytest import approx  # noqa: PT013
 from scipy.spatial.distance import cdist
 
@@ -26,65 +27,15 @@ import nearkin
 from nearkin import Recommender
 from nearkin.cli import main
 from nearkin.engines.sparse import products
-from nearkin.engines.sparse.products import Product, Sparse
 from nearkin.jit import interpreted
 from nearkin.recommend import behaviour
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
-BOOKS, RATINGS = (pd.read_csv(EXAMPLES / f"{name}.csv") for name in ("books", "book_ratings"))
-BASKETS = {"user": ["u1", "u1", "u2", "u2", "u3", "u3"], "item": list("ABABAC")}
 seeds = st.integers(0, 2**32)
-
-
-@pytest.fixture(params=["interpreted", "compiled"])
-def either_way(request, monkeypatch):
-    monkeypatch.setattr(interpreted, "PATIENCE", -1 if request.param == "compiled" else math.inf)
 
 
 @pytest.fixture(scope="module")
 def books():
     return Recommender().fit(RATINGS, BOOKS, rating="rating")
-
-
-def random_ratings(seed):
-    """A dense matrix with 0 for no rating, and the same as a table. No row or column is empty."""
-    rng = np.random.default_rng(seed)
-    shape = rng.integers(4, 25, 2)
-    stars = rng.integers(1, 6, shape) * (rng.random(shape) < rng.uniform(0.1, 0.7))
-    stars[0, 0] = 5
-    stars = stars[stars.any(axis=1)][:, stars.any(axis=0)]
-    users, items = rng.permutation(np.argwhere(stars)).T
-    return stars, {"user": users, "item": items, "rating": stars[users, items]}
-
-
-def ids(pairs):
-    return [item for item, _ in pairs]
-
-
-def assert_best(pairs, scores, n):
-    """`pairs` are the n largest positive scores. Rounding may settle a tie either way."""
-    expected = np.sort(scores[scores > 0])[::-1][:n]
-    assert [score for _, score in pairs] == approx(expected.tolist())
-    assert scores[ids(pairs)] == approx(expected)
-    assert len(set(ids(pairs))) == len(pairs)
-
-
-@given(seeds, st.sampled_from([1, 3, 40, 300, 999]), st.booleans(), st.sampled_from([0.02, 0.6]))
-def test_largest_matches_a_dense_product_with_ties(either_way, seed, k, is_binary, density):
-    rng = np.random.default_rng(seed)
-    left, right, excluded = (
-        rng.integers(-1, 3, shape) * (rng.random(shape) < share)
-        for shape, share in (((6, 9), 0.4), ((9, 700), density), ((6, 700), 0.1))
-    )
-    left, right = (left > 0, right > 0) if is_binary else (left, right)
-    weights, factors = rng.integers(1, 3, 9) / 1, 2.0 ** rng.integers(0, 2, 700)
-    a, b, c = (Sparse.from_scipy(scipy.sparse.csr_array(m)) for m in (left, right, excluded))
-    rows = rng.integers(0, 6, 5)
-    found = products.largest(Product(a, b, weights), rows, k, c, None, factors)
-    for at, scores in enumerate(((left * weights) @ right * factors * (excluded == 0))[rows]):
-        best = np.argsort(-scores, kind="stable")[: min(k, (scores > 0).sum())]
-        assert found[at].tolist() == best.tolist()
-        assert found.values[found.owners() == at].tolist() == scores[best].tolist()
 
 
 @given(seeds, st.sampled_from([(0, 0), (0.5, 20), (1, 3)]), st.integers(1, 30))
@@ -164,9 +115,9 @@ def test_evaluation_matches_a_refit_that_is_scored_by_hand(either_way, books):
 
 
 @pytest.mark.parametrize("tables", [(RATINGS, BOOKS), (RATINGS, None), (None, BOOKS)])
-@pytest.mark.parametrize("k", [1, 4])
-def test_every_list_is_the_start_of_any_longer_one(tables, k):
-    model = Recommender(k).fit(*tables)
+@pytest.mark.parametrize(("k", "learns"), [(1, False), (4, False), (2, True)])
+def test_every_list_is_the_start_of_any_longer_one(tables, k, learns):
+    model = Recommender(k, learn_links=learns).fit(*tables)
     for ask in model.similar, lambda item, n: model.recommend(liked=[item, 1], n=n):
         for item in 2, 9, 17, 23:
             whole = ask(item, 99)
@@ -218,15 +169,16 @@ def test_a_long_history_is_paired_in_runs(monkeypatch):
     assert [model.similar(item) for item in (0, 8)] == [[(1, 1), (2, 1)], [(6, 1), (7, 1)]]
 
 
-def test_threads_batches_row_order_and_compiling_change_no_bit(monkeypatch, books):
+@pytest.mark.parametrize("learns", [False, True])
+def test_threads_batches_row_order_and_compiling_change_no_bit(monkeypatch, learns):
     monkeypatch.setattr(interpreted, "PATIENCE", math.inf)
-    model = Recommender(5, n_jobs=1).fit(RATINGS, BOOKS, rating="rating")
+    model = Recommender(5, learn_links=learns, n_jobs=1).fit(RATINGS, BOOKS, rating="rating")
     expected = model.recommend_all(), model.evaluate(), list(map(model.recommend, range(40)))
     monkeypatch.setattr(interpreted, "PATIENCE", -1)
     monkeypatch.setattr(products, "SECONDS_PER_STEP", 1)
     monkeypatch.setattr(products, "BATCH_STEPS", 300)
     shuffled = RATINGS.sample(frac=1, random_state=0)
-    model = Recommender(5, n_jobs=3).fit(shuffled, BOOKS, rating="rating")
+    model = Recommender(5, learn_links=learns, n_jobs=3).fit(shuffled, BOOKS, rating="rating")
     assert model.recommend_all().equals(expected[0])
     assert model.evaluate() == expected[1]
     with ThreadPoolExecutor(4) as pool:
@@ -255,7 +207,9 @@ def test_attributes_alone_match_distances_between_encoded_rows(k):
     assert_best(model.recommend(liked=[0, 3]), scores, 10)
 
 
-def test_an_untouched_item_reaches_those_who_like_its_kind(books):
+@pytest.mark.parametrize("learns", [False, True])
+def test_an_untouched_item_reaches_those_who_like_its_kind(learns):
+    books = Recommender(learn_links=learns).fit(RATINGS, BOOKS, rating="rating")
     assert set(ids(books.similar(24, 3))) <= set(range(1, 7))
     everyone = books.recommend_all(3)
     offered = set(everyone.user[everyone.item == 24])
@@ -377,7 +331,13 @@ def test_numbers_and_text_may_share_a_column():
         (lambda m: m.fit(RATINGS, BOOKS.astype(str)), "share no item.* 1, .* '1'"),
         (lambda m: m.fit(items=BOOKS[["item"]]), "no column that can compare"),
         (lambda m: m.similar("Apples"), "no item 'Apples'. Did you mean 'Apple'"),
-        (lambda m: m.recommend(liked=["Apple", "per"]), "Did you mean 'Pear'"),
+        (lambda m: m.recommend(1, allow=np.array([True, False])), "allow takes ids"),
+        (lambda m: m.evaluate(split="latest"), "fit with a column of times"),
+        (lambda m: m.evaluate(split="last"), "split must be"),
+        (lambda m: m.fit(BASKETS, time="day"), "no column 'day'"),
+        (lambda m: m.fit(BASKETS | {"t": list("abcabc")}, time="t"), "'t' is not one of dates"),
+        (lambda m: m.fit(RATINGS, BOOKS, title="name"), "items: There is no column 'name'"),
+        (lambda _: Recommender(learn_links="no").fit(BASKETS), "learn_links must be"),
         (lambda m: m.recommend(), "either a user or liked"),
         (lambda m: m.recommend(["Apple"]), r"pass liked=\[...\]"),
         (lambda m: m.recommend(1, n=0), "n must be a whole number"),
@@ -406,7 +366,7 @@ def test_files_and_pickles_answer_alike(tables, rating, tmp_path):
             found += [model.recommend_all().to_dict(), rating and model.predict(1, 2)]
         return found
 
-    model = Recommender(5, damping=1).fit(*tables, rating=rating)
+    model = Recommender(5, damping=1, learn_links=rating is None).fit(*tables, rating=rating)
     expected = answers(model)
     model.save(tmp_path / "saved")
     assert answers(nearkin.load(tmp_path / "saved")) == expected
@@ -419,6 +379,7 @@ def test_a_version_1_file_opens():
     assert repr(model) == "<Recommender of 4 items, 3 users and 6 interactions>"
     assert (model.liked_from_, model.kinds_) == (3.75, {"size": "number"})
     assert model.similar("D", 1) == [("C", approx(0.1))]
+    assert model.learn_links is False
     assert ids(model.recommend("u3")) == ["D", "B"]
     assert ids(model.similar("A", 99)) == ["B", "D", "C"]
     assert 4 < model.predict("u2", "C") < model.predict("u1", "C") <= 5

@@ -1,12 +1,14 @@
 """Similar items and recommendations, from what users chose and from what items are like.
 
-ids          users and items as numbers       ratings      predicted ratings
-reading      the two tables, checked          model        links between items, and what follows
-behaviour    neighbours by shared users       evaluation   held-out scores
-attributes   neighbours by description        recommender  the public class
+ids          users and items as numbers       model        the lists that follow from the links
+reading      the two tables, checked          ratings      predicted ratings
+behaviour    links by shared users            evaluation   held-out scores
+attributes   links by description             results      what `recommend` returns
+links        both kinds together              recommender  the public class
 """
 
 from nearkin.recommend.evaluation import Evaluation
-from nearkin.recommend.recommender import Recommendation, Recommender
+from nearkin.recommend.recommender import Recommender
+from nearkin.recommend.results import Recommendation, Recommendations, UnknownItemWarning
 
-__all__ = ["Evaluation", "Recommendation", "Recommender"]
+__all__ = ["Evaluation", "Recommendation", "Recommendations", "Recommender", "UnknownItemWarning"]

@@ -1,14 +1,17 @@
 """Users and items as numbers. They are numbered in the order of their ids, which settles ties."""
 
 import contextlib
-import functools
 import numbers
-from typing import Any, Self
+from collections.abc import Hashable
+from typing import Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nearkin.tables.frames import Column, no_such, plain_objects
+from nearkin.base.arrays import Array, Ints, Mask, Numbers
+from nearkin.base.locks import cached_property
+from nearkin.tables.frames import Column, ColumnLike, Rows, as_column, no_such, plain_objects
+
+Id: TypeAlias = Hashable
 
 TABLE_SPAN = 4  # integers are numbered through a table if it has at most so many cells per row
 
@@ -16,11 +19,11 @@ TABLE_SPAN = 4  # integers are numbered through a table if it has at most so man
 class Ids:
     """Distinct ids in order: numbers by value, then anything else as text."""
 
-    def __init__(self, values: NDArray[Any]) -> None:
+    def __init__(self, values: Array) -> None:
         self.values = values
 
     @classmethod
-    def of(cls, column: Column, table: str) -> tuple[Self, NDArray[np.int32]]:
+    def of(cls, column: Column, table: str) -> tuple[Self, Ints]:
         """The ids in a column, and each row's number."""
         values, codes = column.values, column.codes
         if codes is None:
@@ -38,7 +41,7 @@ class Ids:
                 distinct = distinct.astype(np.int64)
         return cls(distinct), np.argsort(order).astype(np.int32)[codes]
 
-    def joined(self, other: "Ids") -> tuple["Ids", NDArray[np.int32], NDArray[np.int32]]:
+    def joined(self, other: "Ids") -> tuple["Ids", Ints, Ints]:
         """The ids of both, then the new numbers of our own and of the other's."""
         cells = self.at(slice(None)) + other.at(slice(None))
         ids, numbers = self.of(Column.of_objects("", cells), "")
@@ -47,15 +50,15 @@ class Ids:
     def __len__(self) -> int:
         return len(self.values)
 
-    def at(self, numbers: Any) -> list[Any]:
+    def at(self, numbers: Rows) -> list[Id]:
         """These ids, as Python's own values."""
-        return list(plain_objects(self.values[numbers]))
+        return list(plain_objects(self.values[numbers]).tolist())
 
-    @functools.cached_property
-    def _numbers(self) -> dict[Any, int]:
+    @cached_property
+    def _numbers(self) -> dict[Id, int]:
         return {value: at for at, value in enumerate(self.at(slice(None)))}
 
-    def find(self, value: Any, what: str) -> int | None:
+    def find(self, value: Id, what: str) -> int | None:
         """An id's number, also where it comes in another type than the table had."""
         value = value.as_py() if hasattr(value, "as_py") else value
         try:
@@ -65,15 +68,36 @@ class Ids:
             raise TypeError(f"{what} must be one id, not {value!r:.60}.{hint}") from None
         if number is not None:
             return number
-        others: list[Any] = [str(value)]  # as a table's rarer objects are kept
+        others: list[Id] = [str(value)]  # as a table's rarer objects are kept
         with contextlib.suppress(ValueError, TypeError, OverflowError):
             if self.values.dtype.kind == "M":
-                others.append(np.datetime64(value, "us").item())
-            elif str(int(value)) == value:
+                others.append(np.array(value, "M8[us]").item())
+            elif isinstance(value, str) and str(int(value)) == value:
                 others.append(int(value))
         return next((self._numbers[other] for other in others if other in self._numbers), None)
 
-    def number(self, value: Any, what: str) -> int:
+    def find_all(self, values: ColumnLike, what: str) -> tuple[Numbers, list[Id]]:
+        """The number of each id, or -1; and the distinct ids that are unknown. One id will do."""
+        column = as_column(what, values)
+        if column.codes is not None and all(type(cell) is int for cell in column.values):
+            with contextlib.suppress(OverflowError):
+                column = Column(what, column.values.astype(np.int64)[column.codes])
+        given = _as_integers(column.values)
+        are_flags = len(given) and all(isinstance(each, bool | np.bool_) for each in given)
+        if are_flags and self.values.dtype.kind != "b":
+            raise TypeError(f"{what} takes ids, not True and False.")
+        if given.dtype.kind == self.values.dtype.kind == "i" and len(self):
+            places = np.minimum(np.searchsorted(self.values, given), len(self) - 1)
+            found = np.where(self.values[places] == given, places, -1)
+        else:
+            cells = plain_objects(given).tolist()
+            found = np.array([self._numbers.get(cell, -1) for cell in cells], np.int64)
+            for at in np.flatnonzero(found < 0).tolist():
+                found[at] = -1 if (number := self.find(cells[at], what)) is None else number
+        unknown = list(dict.fromkeys(plain_objects(given[found < 0]).tolist()))
+        return (found if column.codes is None else found[column.codes]), unknown
+
+    def number(self, value: Id, what: str) -> int:
         """The number of an id that has to be known."""
         number = self.find(value, what)
         if number is None:
@@ -82,12 +106,12 @@ class Ids:
         return number
 
 
-def _sorting_key(cell: Any) -> tuple[bool, Any]:
+def _sorting_key(cell: object) -> tuple[bool, object]:
     is_number = type(cell) is not str and isinstance(cell, numbers.Real)
     return (False, cell) if is_number else (True, str(cell))
 
 
-def _refuse_gaps(is_gap: NDArray[np.bool_], column: Column, table: str) -> None:
+def _refuse_gaps(is_gap: Mask, column: Column, table: str) -> None:
     if is_gap.any():
         raise ValueError(
             f"{table}: row {is_gap.argmax()}, column {column.name!r} is empty. Give it an id, or "
@@ -95,14 +119,14 @@ def _refuse_gaps(is_gap: NDArray[np.bool_], column: Column, table: str) -> None:
         )
 
 
-def _as_integers(values: NDArray[Any]) -> NDArray[Any]:
+def _as_integers(values: Array) -> Array:
     """Whole numbers often arrive as floats: from an array that also holds ratings, for one."""
     if values.dtype.kind == "f" and (abs(values) < 2.0**63).all() and not (values % 1).any():
         return values.astype(np.int64)
     return values
 
 
-def _distinct(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int32]]:
+def _distinct(values: Array) -> tuple[Array, Ints]:
     if values.dtype.kind in "iu" and len(values):
         low, high = int(values.min()), int(values.max())
         if high - low < TABLE_SPAN * len(values) and high < 2**63:

@@ -1,194 +1,143 @@
-"""Links from each item to its neighbours, and the lists that follow from them. No ids, no files.
+"""The lists that follow from the links between items. It knows of no ids and no files.
 
 An item's score for a user is the sum of the links to it from the items that the user likes.
+Every list is the start of any longer one.
 """
 
-import functools
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nearkin.engines.sparse.products import Product, Sparse, largest
-from nearkin.recommend.attributes import Attributes, Lookalikes
-from nearkin.recommend.behaviour import Behaviour
+from nearkin.base.arrays import Array, Floats, Ints, Mask, Numbers
+from nearkin.base.locks import cached_property
+from nearkin.engines.sparse.csr import CsrMatrix
+from nearkin.engines.sparse.products import Product, largest
+from nearkin.recommend.attributes import Attributes
+from nearkin.recommend.links import LinkFinder, Links, Settings
 from nearkin.recommend.ratings import Ratings
 
 LIKED_SHARE = 0.75  # how far up the scale likes begin
-ESTABLISHED = 20  # interactions at which a link by description has lost half of its weight
-FORERUNNERS = 10  # the lookalikes whose place an untouched item takes
+ENOUGH_TO_LEARN = 1000  # likes; with fewer, the cosines serve as links unless the user says not
 
 
-@dataclass(frozen=True)
-class Settings:
-    k: int
-    damping: float
-    shrinkage: float
-    attribute_weight: float
-    liked_from: float | None
-    n_jobs: int | None
-
-
+@dataclass
 class Model:
-    def __init__(
-        self,
-        owned: Sparse,
-        attributes: Attributes | None,
-        settings: Settings,
-        fitted: tuple[float | None, Sparse] | None = None,
-    ) -> None:
-        """`owned` is users × items, with any ratings as its values.
+    owned: CsrMatrix  # users × items, with any ratings as its values
+    likes: CsrMatrix
+    liked_from: float | None  # None without ratings
+    links: Links
+    attributes: Attributes | None
+    settings: Settings
 
-        `fitted` has the `liked_from` and `links` of an earlier fit.
+    @classmethod
+    def fit(cls, owned: CsrMatrix, attributes: Attributes | None, settings: Settings) -> Self:
+        liked_from = _least_like(owned.values, settings.liked_from)
+        likes, learns = liked_among(owned, liked_from), settings.learn_links
+        if learns is None:
+            is_plain_cosine = settings.damping == settings.shrinkage == 0
+            learns = not is_plain_cosine and len(likes.columns) >= ENOUGH_TO_LEARN
+        links = LinkFinder(likes, _counts(owned), attributes, settings).links(learns)
+        return cls(owned, likes, liked_from, links, attributes, settings)
+
+    def refitted(self, owned: CsrMatrix) -> Self:
+        """The same kind of model, on other interactions."""
+        settings = replace(self.settings, learn_links=self.links.learned is not None)
+        return self.fit(owned, self.attributes, settings)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Without the cached properties."""
+        fitted = self.owned, self.likes, self.liked_from, self.links
+        return Model, (*fitted, self.attributes, self.settings)
+
+    def similar(self, item: int, n: int, allowed: Mask | None) -> tuple[Array, Floats]:
+        """The first n allowed items of one ranking: the k strongest links, then all the rest."""
+        linked, values = self.links.similarities[item], self.links.similarities.row_values(item)
+        nearest = np.lexsort((linked, -values))[: self.settings.k]
+        shown = nearest if allowed is None else nearest[allowed[linked[nearest]]]
+        if n <= len(shown) or len(nearest) < self.settings.k:
+            return linked[shown[:n]], values[shown[:n]]
+        further = self._finder.all_similarities(item)
+        further[linked] = np.maximum(further[linked], values)
+        further[linked[nearest]] = 0
+        # A discounted cosine is below the k-th link as it is. With attributes, a sum may not be.
+        further = np.minimum(further, values[nearest[-1]])
+        rest = np.flatnonzero(further if allowed is None else further * allowed)
+        rest = rest[np.argsort(-further[rest], kind="stable")[: n - len(shown)]]
+        return np.append(linked[shown], rest), np.append(values[shown], further[rest])
+
+    def best(
+        self, likes: CsrMatrix, owned: CsrMatrix, n: int, allowed: Mask | None = None
+    ) -> CsrMatrix:
+        """For each row, up to n allowed items that it does not own, best first, with their scores.
+
+        A row whose likes lead to none gets popular items, with scores of 0.
         """
-        self.owned, self.attributes, self.settings = owned, attributes, settings
-        self.liked_from = fitted[0] if fitted else _least_like(owned.values, settings.liked_from)
-        self.likes = self.liked_among(owned)
-        self.links = fitted[1] if fitted else self._find_links(np.arange(owned.width), settings.k)
-        for scaffold in (
-            "_behaviour",
-            "_lookalikes",
-            "_heirs",
-        ):  # large, and few calls need them again
-            vars(self).pop(scaffold, None)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.owned, self.attributes, self.settings, (self.liked_from, self.links))
-
-    def liked_among(self, owned: Sparse) -> Sparse:
-        if self.liked_from is None:
-            return owned
-        return owned.with_values().only(owned.values >= self.liked_from)
-
-    def neighbours(self, item: int, n: int) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The first n of one ranking: the item's k strongest links, then all that is related."""
-        links, k = self.links, self.settings.k
-        others, scores = links[item], links.values[links.starts[item] : links.starts[item + 1]]
-        best = np.lexsort((others, -scores))
-        if n > k:
-            further = self._find_links(np.array([item]), links.width, is_discounted=True)
-            every = np.zeros(links.width)
-            every[further.columns] = further.values
-            every[others] = np.maximum(every[others], scores)
-            every[others[best[:k]]] = 0
-            rest = np.flatnonzero(every)
-            capped = np.minimum(every[rest], scores[best[:k]].min(initial=np.inf))
-            order = np.lexsort((rest, -capped))
-            others = np.append(others[best[:k]], rest[order])
-            return others[:n], np.append(scores[best[:k]], capped[order])[:n]
-        return others[best[:n]], scores[best[:n]]
-
-    def best(self, likes: Sparse, owned: Sparse, n: int) -> Sparse:
-        """For each row, up to n items that it does not own, best first, with their scores.
-
-        A row whose likes lead nowhere gets popular items, with scores of 0.
-        """
-        rows = np.arange(len(likes))
-        found = largest(Product(likes, self.links), rows, n, owned, self.settings.n_jobs)
-        is_lost = found.lengths() == 0
-        if not is_lost.any():
+        product, rows = Product(likes, self.links.weights), np.arange(len(likes))
+        factors = None if allowed is None else allowed.astype(float)
+        found = largest(product, rows, n, owned, self.settings.n_jobs, factors)
+        is_empty = found.lengths() == 0
+        if not is_empty.any():
             return found
-        popular = self.popular(owned, is_lost * min(n, owned.width))
-        places = found.starts[popular.owners()]
+        popular = self.popular(owned, is_empty * min(n, owned.width), allowed)
+        places = found.starts[popular.entry_rows()]
         columns = np.insert(found.columns, places, popular.columns)
         scores = np.insert(found.values, places, 0.0)
-        return Sparse.of(found.starts + popular.starts, columns, owned.width, scores)
+        return CsrMatrix.of(found.starts + popular.starts, columns, owned.width, scores)
 
-    def popular(self, owned: Sparse, wanted: NDArray[Any]) -> Sparse:
+    def popular(self, owned: CsrMatrix, wanted: Numbers, allowed: Mask | None = None) -> CsrMatrix:
         """For each row, as many as it wants of the most liked items that it does not own."""
-        ranking, ranks = self._popularity
+        ranking = self._ranking if allowed is None else self._ranking[allowed[self._ranking]]
+        ranks = np.full(owned.width, owned.width)
+        ranks[ranking] = np.arange(len(ranking))
+        # Each row is offered enough to make up for all that it owns.
         enough = np.minimum(wanted + owned.lengths(), len(ranking)) * (wanted > 0)
-        starts, rows = np.append(0, np.cumsum(enough)), owned.owners()
-        owners = np.repeat(np.arange(len(owned)), enough)
-        offered = Sparse.of(starts, ranking[np.arange(starts[-1]) - starts[owners]], owned.width)
+        starts, rows = np.append(0, np.cumsum(enough)), owned.entry_rows()
+        columns = ranking[np.arange(starts[-1]) - np.repeat(starts[:-1], enough)]
         is_new, is_offered = np.ones(starts[-1], bool), ranks[owned.columns] < enough[rows]
         is_new[starts[rows[is_offered]] + ranks[owned.columns[is_offered]]] = False
-        before = np.append(0, np.cumsum(is_new))
-        return offered.only(is_new & (before[1:] - before[starts[owners]] <= wanted[owners]))
+        return CsrMatrix.of(starts, columns, owned.width).only(is_new).first(wanted)
 
-    def reasons(self, liked: NDArray[Any], items: NDArray[Any]) -> Sparse:
+    def reasons(self, liked: Ints, items: Ints) -> CsrMatrix:
         """For each of these items, the links to it from liked items, strongest first."""
-        links = self._links_in_scipy[liked]
-        sources = np.repeat(liked, np.diff(links.indptr))
-        at = np.flatnonzero(np.isin(links.indices, items))
-        order = np.argsort(items)
-        rows = order[np.searchsorted(items, links.indices[at], sorter=order)]
-        ranked = np.lexsort((-links.data[at], rows))
-        at, shape = at[ranked], (len(items), self.owned.width)
-        return Sparse.from_entries(rows[ranked], sources[at], shape, links.data[at])
+        links, row_of = self.links.weights, np.zeros(self.owned.width, np.int32)
+        row_of[items] = np.arange(1, len(items) + 1)  # from 1, so that 0 is an item not asked for
+        entries, lengths = links.entries_of(liked)
+        rows = row_of[links.columns[entries]]
+        at = np.flatnonzero(rows)
+        at = at[np.lexsort((-links.values[entries[at]], rows[at]))]
+        sources, shape = np.repeat(liked, lengths)[at], (len(items), links.width)
+        return CsrMatrix.from_entries(rows[at] - 1, sources, shape, links.values[entries[at]])
 
-    @functools.cached_property
+    @cached_property
     def ratings(self) -> Ratings:
-        is_new = self._counts == 0
-        links = self.links.only(is_new[self.links.owners()])
+        is_untouched, links = _counts(self.owned) == 0, self.links.similarities
+        links = links.only(is_untouched[links.entry_rows()])
         # An item that nobody has touched has links by description alone.
         similarities = links.values / (self.settings.attribute_weight or 1)
         return Ratings(self.owned, links.with_values(similarities))
 
-    @functools.cached_property
-    def _links_in_scipy(self) -> Any:
-        return self.links.to_scipy()
+    @cached_property
+    def _ranking(self) -> Array:
+        """The items that anyone likes, most liked first."""
+        counts = _counts(self.likes)
+        return np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
 
-    @functools.cached_property
-    def _counts(self) -> NDArray[np.int64]:
-        return np.bincount(self.owned.columns, minlength=self.owned.width)
-
-    @functools.cached_property
-    def _popularity(self) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The items that anyone likes, most liked first; and every item's rank."""
-        counts = np.bincount(self.likes.columns, minlength=self.likes.width)
-        order = np.argsort(-counts, kind="stable")
-        return order[: np.count_nonzero(counts)], np.argsort(order)
-
-    @functools.cached_property
-    def _behaviour(self) -> Behaviour:
-        return Behaviour(self.likes, self.settings.damping, self.settings.shrinkage)
-
-    @functools.cached_property
-    def _lookalikes(self) -> list[Lookalikes]:
-        """Touched items, then untouched ones: apart, so that neither takes all of the places."""
-        known = self.attributes
-        return [
-            Lookalikes(known, among, self.settings.n_jobs)
-            for among in (self._counts > 0, self._counts == 0)
-            if known is not None and among[known.items].any()
-        ]
-
-    @functools.cached_property
-    def _heirs(self) -> Sparse:
-        """For each item, its k largest shares in the untouched items that resemble it."""
-        untouched = np.flatnonzero(self._counts == 0)
-        alike = self._lookalikes[0].links(untouched, FORERUNNERS)
-        rows, weights = alike.owners(), alike.values**2
-        shares = alike.with_values(weights / np.bincount(rows, weights)[rows]).transposed()
-        heirs = Sparse.of(shares.starts, untouched[shares.columns], alike.width, shares.values)
-        # Thousands may resemble one item, and each item that links to it would read them all.
-        own, k, n_jobs = Sparse.identity(alike.width), self.settings.k, self.settings.n_jobs
-        return largest(Product(own, heirs), np.arange(alike.width), k, own, n_jobs)
-
-    def _find_links(self, items: NDArray[Any], k: int, is_discounted: bool = False) -> Sparse:
-        if not len(self.owned):
-            return self._lookalikes[0].links(items, k)
-        n_jobs, weight = self.settings.n_jobs, self.settings.attribute_weight
-        shared = self._behaviour.links(items, k, n_jobs, is_discounted)
-        if self.attributes is None or not weight:
-            return shared
-        parts = [shared]
-        for lookalikes in self._lookalikes:
-            alike = lookalikes.links(items, k)
-            fewest = np.minimum(self._counts[items][alike.owners()], self._counts[alike.columns])
-            parts.append(alike.with_values(weight * alike.values / (1 + fewest / ESTABLISHED)))
-        if len(self._lookalikes) == 2:
-            # An untouched item has no cosine of its own, so it gets the mean of its lookalikes'.
-            rows = np.arange(len(items))
-            own = Sparse.from_entries(rows, items, (len(items), shared.width))
-            cosines = Sparse.from_scipy(shared.to_scipy() + own.to_scipy())
-            parts.append(largest(Product(cosines, self._heirs), rows, k, own, n_jobs))
-        return Sparse.from_scipy(sum(part.to_scipy() for part in parts))
+    @cached_property
+    def _finder(self) -> LinkFinder:
+        """It is large and few calls need it, so the one that `fit` used is not kept."""
+        return LinkFinder(self.likes, _counts(self.owned), self.attributes, self.settings)
 
 
-def _least_like(ratings: NDArray[np.float64], given: float | None) -> float | None:
+def liked_among(owned: CsrMatrix, liked_from: float | None) -> CsrMatrix:
+    return owned if liked_from is None else owned.with_values().only(owned.values >= liked_from)
+
+
+def _counts(interactions: CsrMatrix) -> Numbers:
+    return np.bincount(interactions.columns, minlength=interactions.width)
+
+
+def _least_like(ratings: Floats, given: float | None) -> float | None:
     if not len(ratings):
         return None
     # From 0, so that a table of only 4s and 5s is not read as a scale of its own.

@@ -233,6 +233,14 @@ def _from_series(name: str, series: ColumnLike) -> Column:
         old, new = distinct.to_native(), np.arange(len(distinct))
         codes = series.to_native().replace_strict(old, new)
         return Column(name, np.array(distinct.to_list(), object), codes.to_numpy())
+    elif (is_categorical or dtype == nw.String) and not series.null_count():
+        text = series.cast(nw.String)
+        labels = text.unique(maintain_order=True)
+        if 2 * len(labels) < len(text):  # then a Python object for every row would be a waste
+            cells = labels.to_list()
+            places = text.replace_strict(cells, range(len(cells)), return_dtype=nw.Int64)
+            column = Column.of_objects(name, cells).take(places.to_numpy())
+            return replace(column, is_categorical=is_categorical)
     return replace(Column.of_objects(name, series.to_list()), is_categorical=is_categorical)
 
 

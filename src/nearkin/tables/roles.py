@@ -1,4 +1,4 @@
-"""The columns that hold a recommender's users, items, ratings and titles, by their usual names."""
+"""The columns of a recommender's users, items, ratings, times and titles, by their usual names."""
 
 import re
 from collections.abc import Iterable
@@ -13,7 +13,13 @@ NAMES = {
     "item": "item product movie film book song track article game sku isbn title",
     "rating": "rating stars score",
     "title": "title name",
+    "time": "timestamp datetime date time ts at",
 }
+# What may stand before the name of a time, as in `InvoiceDate` or `created_at`.
+_EVENTS = (
+    "event order purchase transaction invoice rating review unixreview visit view click unix "
+    "created ordered purchased rated viewed watched played"
+)
 
 
 def usual_column(role: str, names: Iterable[str]) -> str | None:
@@ -22,6 +28,9 @@ def usual_column(role: str, names: Iterable[str]) -> str | None:
     words = NAMES[role].split()
     if role in ("user", "item"):
         usual = [word + ending for word in words for ending in ("id", "")]
+    elif role == "time":
+        usual = [event + word for word in words for event in ("", *_EVENTS.split())]
+        usual.remove("at")
     else:
         owners = ["", *NAMES["item"].split(), *["user", "review"] * (role == "rating")]
         usual = [owner + word for word in words for owner in owners]

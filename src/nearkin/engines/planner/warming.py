@@ -62,9 +62,10 @@ def warm_up(metrics: Iterable[str] | str | None = None) -> Path | None:
                     _exercise(one, profile)
                     done.add(one.kernels(profile))
     if metrics is None:
-        from nearkin.engines.sparse import products
+        from nearkin.engines.sparse import products, ridge
 
         products.warm_up()
+        ridge.warm_up()
     return cache.write("warmed", b"")
 
 

@@ -2,5 +2,9 @@
 
 rows       the rows as both engines see them     blocks     SciPy's products, with no kernel
 inverted   the compiled inverted index           scan       its kernel
-products   kernels for the recommender
+
+For the recommender:
+
+csr        its matrices                          products   the best entries of their products
+ridge      regressions among an item's neighbours
 """

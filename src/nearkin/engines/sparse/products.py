@@ -7,16 +7,14 @@ Scratch space is one number for each column of the product.
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
-from numpy.typing import NDArray
 
-from nearkin.base.arrays import Floats, Ints
+from nearkin.base.arrays import Array, Floats, Ints, Numbers
 from nearkin.base.threads import run, thread_count
 from nearkin.engines.ranking import RANKED, sort, threshold
 from nearkin.engines.select import spare
+from nearkin.engines.sparse.csr import CsrMatrix
 from nearkin.jit.interpreted import patient_kernel, stands_in_for
 from nearkin.jit.memory import Bundle, prefetch
 from nearkin.jit.routines import inlined, routine, separate
@@ -30,80 +28,11 @@ LEAST = 5e-324  # the smallest number above zero
 
 
 @dataclass
-class Sparse(Bundle):
-    """A CSR matrix. With no `values`, all of its entries are 1."""
-
-    starts: NDArray[np.int64]
-    columns: Ints
-    values: Floats
-    width: int
-
-    @classmethod
-    def of(cls, starts: Any, columns: Any, width: int, values: Any = ()) -> Self:
-        whole = np.ascontiguousarray
-        return cls(whole(starts, np.int64), whole(columns, np.int32), whole(values, float), width)
-
-    @classmethod
-    def from_entries(
-        cls, rows: Any, columns: Any, shape: tuple[int, int], values: Any = ()
-    ) -> Self:
-        """From entries that are in the order of their rows."""
-        starts = np.searchsorted(rows, np.arange(shape[0] + 1, dtype=rows.dtype))
-        return cls.of(starts, columns, shape[1], values)
-
-    @classmethod
-    def identity(cls, size: int) -> Self:
-        return cls.of(np.arange(size + 1), np.arange(size), size)
-
-    @classmethod
-    def from_scipy(cls, matrix: Any) -> Self:
-        """From compressed rows, or as the transpose of compressed columns."""
-        values = () if matrix.dtype == bool else matrix.data
-        return cls.of(matrix.indptr, matrix.indices, matrix.shape[matrix.format == "csr"], values)
-
-    def to_scipy(self) -> Any:
-        has_values = len(self.values) == len(self.columns)
-        values = self.values if has_values else np.ones(len(self.columns), bool)
-        # With starts of a wider type, SciPy would widen the columns too.
-        starts = self.starts.astype(np.int32) if len(values) < 2**31 else self.starts
-        return scipy.sparse.csr_array((values, self.columns, starts), (len(self), self.width))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self.of, (self.starts, self.columns, self.width, self.values)
-
-    def __len__(self) -> int:
-        return len(self.starts) - 1
-
-    def __getitem__(self, row: int) -> Ints:
-        return self.columns[self.starts[row] : self.starts[row + 1]]
-
-    def lengths(self) -> NDArray[np.int64]:
-        return np.diff(self.starts)
-
-    def owners(self) -> Ints:
-        """The row of each entry."""
-        return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths())
-
-    def only(self, kept: NDArray[np.bool_]) -> Self:
-        """Without the entries where `kept` is false."""
-        places = np.flatnonzero(kept)
-        values = self.values[places] if len(self.values) else ()
-        starts = np.searchsorted(places, self.starts)
-        return self.of(starts, self.columns[places], self.width, values)
-
-    def with_values(self, values: Any = ()) -> Self:
-        return self.of(self.starts, self.columns, self.width, values)
-
-    def transposed(self) -> Self:
-        return self.from_scipy(self.to_scipy().tocsc())
-
-
-@dataclass
 class Product(Bundle):
     """`left @ diag(weights) @ right`."""
 
-    left: Sparse
-    right: Sparse
+    left: CsrMatrix
+    right: CsrMatrix
     weights: Floats = field(default_factory=lambda: np.empty(0))  # with none, all are 1
 
 
@@ -111,8 +40,6 @@ class Product(Bundle):
 class _Shortlist(Bundle):
     """One thread's candidates. Keys are negated scores, because `ranking` puts the least first."""
 
-    k: int
-    room: int
     factors: Floats
     every_column: Ints
     keys: Floats
@@ -125,46 +52,44 @@ class _Shortlist(Bundle):
 
 def largest(
     product: Product,
-    rows: NDArray[Any],
-    k: int,
-    excluded: Sparse,
+    rows: Array,
+    k: int | Numbers,
+    excluded: CsrMatrix,
     n_jobs: int | None,
     factors: Floats | None = None,
-) -> Sparse:
+) -> CsrMatrix:
     """The k largest positive entries in each of these rows, by value and then by column.
 
     Each column is first multiplied by its factor. Row r leaves out the columns of `excluded[r]`.
+    Each row may have a k of its own.
     """
     width, rows = product.right.width, np.ascontiguousarray(rows, np.int64)
-    k, steps = min(k, width), _steps(product, rows)
+    steps = count_steps(product, rows)
     factors = np.ones(width) if factors is None else factors
     every_column = np.arange(width, dtype=np.int32)
-    places = np.minimum(steps, k)
+    places = np.minimum(np.minimum(steps, k), width)
     starts = np.append(0, np.cumsum(places))
     columns, scores = np.empty(starts[-1], np.int32), np.zeros(starts[-1])
-    room = 2 * k + RUN
-    length = room + RUN + 2 * RANKED
+    length = _room(int(places.max(initial=0))) + RUN + 2 * RANKED
 
     def answer(call: Callable[..., None], part: slice) -> None:
         keys, kept_keys = np.empty((2, length))
         chosen, scratch = np.empty(length, np.int32), np.empty((3, length), np.int32)
-        shortlist = _Shortlist(
-            k, room, factors, every_column, keys, chosen, kept_keys, scratch, np.empty(2)
-        )
-        out = starts[part], columns, scores
+        shortlist = _Shortlist(factors, every_column, keys, chosen, kept_keys, scratch, np.empty(2))
+        out = starts[part.start : part.stop + 1], columns, scores
         call(product, excluded, shortlist, np.zeros(width), rows[part], steps[part], *out)
 
-    _in_batches(_largest, answer, steps + STEPS_PER_PLACE * places, n_jobs)
-    found = Sparse(starts, columns, scores, width)
+    in_batches(_largest, answer, steps + STEPS_PER_PLACE * places, n_jobs)
+    found = CsrMatrix(starts, columns, scores, width)
     return found if scores.all() else found.only(scores > 0)
 
 
 def weighted_sums(
     product: Product,
-    rows: NDArray[Any],
+    rows: Array,
     factors: Floats,
-    matrix: Sparse,
-    others: NDArray[Any],
+    matrix: CsrMatrix,
+    others: Array,
     n_jobs: int | None,
 ) -> Floats:
     """For each row of the product, two sums over the entries of another row, of `matrix`.
@@ -176,7 +101,7 @@ def weighted_sums(
     rows, others = rows[order].astype(np.int64), others[order].astype(np.int64)
     is_first = np.diff(rows, prepend=-1) > 0
     steps = np.zeros(len(rows), np.int64)
-    steps[is_first] = _steps(product, rows[is_first])
+    steps[is_first] = count_steps(product, rows[is_first])
     steps += matrix.starts[others + 1] - matrix.starts[others]
     found, totals = np.empty((2, len(rows), 2))
 
@@ -184,32 +109,32 @@ def weighted_sums(
         sums = np.zeros(product.right.width)
         call(product, factors, matrix, sums, rows[part], others[part], found[part])
 
-    _in_batches(_weighted_sums, answer, steps, n_jobs)
+    in_batches(_weighted_sums, answer, steps, n_jobs)
     totals[order] = found
     return np.asarray(totals)
 
 
 def warm_up() -> None:
     """Compile or load the kernels, and use them from now on."""
-    for one in _count_steps, _largest, _weighted_sums:
+    for one in _count, _largest, _weighted_sums:
         one.for_job(np.inf)
-    ones, rows = Sparse.identity(1).with_values([1.0]), np.zeros(1, np.int64)
+    ones, rows = CsrMatrix.identity(1).with_values([1.0]), np.zeros(1, np.int64)
     largest(Product(ones, ones), rows, 1, ones, 1)
     weighted_sums(Product(ones, ones), rows, np.ones(1), ones, rows, 1)
 
 
-def _steps(product: Product, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+def count_steps(product: Product, rows: Numbers) -> Numbers:
     """How many numbers are added for each of these rows."""
     steps = np.empty(len(rows), np.int64)
     entries = product.left.starts[rows + 1] - product.left.starts[rows]
-    _count_steps.for_job(entries.sum())(product, rows, steps)
+    _count.for_job(entries.sum())(product, rows, steps)
     return steps
 
 
-def _in_batches(
+def in_batches(
     kernel: patient_kernel,
     answer: Callable[[Callable[..., None], slice], None],
-    steps: NDArray[np.int64],
+    steps: Numbers,
     n_jobs: int | None,
 ) -> None:
     """Share rows among threads, in batches of about equal work."""
@@ -222,7 +147,7 @@ def _in_batches(
 
 
 @patient_kernel
-def _count_steps(product: Product, rows: NDArray[np.int64], steps: NDArray[np.int64]) -> None:
+def _count(product: Product, rows: Numbers, steps: Numbers) -> None:
     left, starts = product.left, product.right.starts
     for number in range(len(rows)):
         count = 0
@@ -231,25 +156,25 @@ def _count_steps(product: Product, rows: NDArray[np.int64], steps: NDArray[np.in
         steps[number] = count
 
 
-def _fetch_row(matrix: Sparse, row: int) -> None:
+def _prefetch_row(matrix: CsrMatrix, row: int) -> None:
     if matrix.starts[row] < matrix.starts[row + 1]:
         prefetch(matrix.columns, matrix.starts[row])
         if len(matrix.values):
             prefetch(matrix.values, matrix.starts[row])
 
 
-@stands_in_for(_fetch_row)
-def _fetch(matrix: Sparse, row: int) -> None:
+@stands_in_for(_prefetch_row)
+def fetch_row(matrix: CsrMatrix, row: int) -> None:
     """Start to bring a row into the cache."""
 
 
 @stands_in_for(threshold)
-def _threshold(keys: Floats, count: int, rank: int, leeway: int) -> tuple[Any, int]:
+def _threshold(keys: Floats, count: int, rank: int, leeway: int) -> tuple[float, int]:
     return np.sort(keys[:count])[rank - 1], rank
 
 
 @stands_in_for(sort)
-def _sort(keys: Floats, columns: Ints, count: int, order: Ints, scratch: Ints) -> NDArray[Any]:
+def _sort(keys: Floats, columns: Ints, count: int, order: Ints, scratch: Ints) -> Array:
     return np.lexsort((columns[:count], keys[:count]))
 
 
@@ -259,7 +184,7 @@ def _add_up(product: Product, row: int, sums: Floats) -> None:
     stop = left.starts[row + 1]
     for at in range(left.starts[row], stop):
         if at + AHEAD < stop:
-            _fetch(right, left.columns[at + AHEAD])
+            fetch_row(right, left.columns[at + AHEAD])
         middle = left.columns[at]
         weight = left.values[at] if len(left.values) else 1.0
         if len(product.weights):
@@ -272,11 +197,17 @@ def _add_up(product: Product, row: int, sums: Floats) -> None:
                 sums[right.columns[entry]] += weight
 
 
+@inlined
+def _room(k: int) -> int:
+    """How many candidates may gather before they are cut down to about k."""
+    return 2 * k + RUN
+
+
 @routine
-def _order(shortlist: _Shortlist, count: int) -> int:
+def _order(shortlist: _Shortlist, k: int, count: int) -> int:
     """Sort the candidates, and keep the first k. Returns how many there are."""
     keys, columns, scratch = shortlist.keys, shortlist.columns, shortlist.scratch
-    order, count = _sort(keys, columns, count, scratch[0], scratch[1]), min(count, shortlist.k)
+    order, count = _sort(keys, columns, count, scratch[0], scratch[1]), min(count, k)
     for rank in range(count):
         shortlist.kept_keys[rank], scratch[2][rank] = keys[order[rank]], columns[order[rank]]
     for rank in range(count):
@@ -285,24 +216,24 @@ def _order(shortlist: _Shortlist, count: int) -> int:
 
 
 @separate
-def _shorten(shortlist: _Shortlist, count: int) -> int:
+def _shorten(shortlist: _Shortlist, k: int, count: int) -> int:
     """Drop candidates that k others beat. Returns how many are left."""
-    keys, columns, k, kept = shortlist.keys, shortlist.columns, shortlist.k, 0
+    keys, columns, kept = shortlist.keys, shortlist.columns, 0
     reach = _threshold(keys, count, k, spare(k))[0]
     for at in range(count):
         key = keys[at]
         keys[kept], columns[kept] = key, columns[at]
         kept += int(key <= reach)
     shortlist.reach[0], shortlist.reach[1] = reach, np.inf
-    if 2 * kept > k + shortlist.room:  # by ties, which must not keep coming
-        kept = _order(shortlist, kept)
+    if 2 * kept > k + _room(k):  # by ties, which must not keep coming
+        kept = _order(shortlist, k, kept)
         shortlist.reach[0], shortlist.reach[1] = keys[k - 1], columns[k - 1]
     return kept
 
 
 @inlined
 def _sift(
-    shortlist: _Shortlist, count: int, sums: Floats, columns: Ints, start: int, stop: int
+    shortlist: _Shortlist, k: int, count: int, sums: Floats, columns: Ints, start: int, stop: int
 ) -> int:
     """Take candidates from `columns[start:stop]`. Their sums are cleared, so none comes twice."""
     while start < stop:
@@ -313,8 +244,8 @@ def _sift(
             if key <= reach:
                 shortlist.keys[count], shortlist.columns[count] = key, column
                 count += int(key < reach) | int(column < last)
-        if count > shortlist.room:
-            count = _shorten(shortlist, count)
+        if count > _room(k):
+            count = _shorten(shortlist, k, count)
         start = end
     return count
 
@@ -322,31 +253,31 @@ def _sift(
 @patient_kernel
 def _largest(
     product: Product,
-    excluded: Sparse,
+    excluded: CsrMatrix,
     shortlist: _Shortlist,
     sums: Floats,
-    rows: NDArray[np.int64],
-    steps: NDArray[np.int64],
-    starts: NDArray[np.int64],
+    rows: Numbers,
+    steps: Numbers,
+    starts: Numbers,
     columns: Ints,
     scores: Floats,
 ) -> None:
     left, right = product.left, product.right
     for number in range(len(rows)):
-        row, count = rows[number], 0
+        row, k, count = rows[number], starts[number + 1] - starts[number], 0
         shortlist.reach[0], shortlist.reach[1] = -LEAST, np.inf
         _add_up(product, row, sums)
         for at in range(excluded.starts[row], excluded.starts[row + 1]):
             sums[excluded.columns[at]] = 0.0
         if steps[number] > len(sums):
-            count = _sift(shortlist, 0, sums, shortlist.every_column, 0, len(sums))
+            count = _sift(shortlist, k, 0, sums, shortlist.every_column, 0, len(sums))
         else:
             for at in range(left.starts[row], left.starts[row + 1]):
                 start, stop = right.starts[left.columns[at]], right.starts[left.columns[at] + 1]
-                count = _sift(shortlist, count, sums, right.columns, start, stop)
-        if count > shortlist.k + spare(shortlist.k):
-            count = _shorten(shortlist, count)
-        for rank in range(_order(shortlist, count)):
+                count = _sift(shortlist, k, count, sums, right.columns, start, stop)
+        if count > k + spare(k):
+            count = _shorten(shortlist, k, count)
+        for rank in range(_order(shortlist, k, count)):
             columns[starts[number] + rank] = shortlist.columns[rank]
             scores[starts[number] + rank] = -shortlist.keys[rank]
 
@@ -355,10 +286,10 @@ def _largest(
 def _weighted_sums(
     product: Product,
     factors: Floats,
-    matrix: Sparse,
+    matrix: CsrMatrix,
     sums: Floats,
-    rows: NDArray[np.int64],
-    others: NDArray[np.int64],
+    rows: Numbers,
+    others: Numbers,
     found: Floats,
 ) -> None:
     left, right = product.left, product.right

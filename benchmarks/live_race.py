@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from run import READY, duration, machine, read_options, restart
 
-K, UPDATES = 10, 20_000
+K, UPDATES = 10, 100_000
 # The maker in `inputs`, rows, columns, queries in a batch.
 UPDATED = [
     ("gaussian", 10_000, 32, 1_000),

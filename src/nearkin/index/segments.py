@@ -106,11 +106,12 @@ class Segment:
         if self._values is None:
             return
         self._is_busy = is_busy and not self.is_tiny
-        if not self.is_small:
-            self.engine  # noqa: B018 (builds it)
-            self._values = None
-        elif not self._owned:
+        if self.is_small and not self._owned:
             self._values, self._owned = self._values.copy(), True
+        if self._is_busy or not self.is_small:
+            self.engine  # noqa: B018 (builds it)
+        if not self.is_small:
+            self._values = None
 
     def stamp(self, numbers: Numbers, alive: int) -> None:
         """Remove these rows, out of the `alive` that are left."""

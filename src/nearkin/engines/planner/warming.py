@@ -61,6 +61,8 @@ def warm_up(metrics: Iterable[str] | str | None = None) -> Path | None:
                 if one.is_compiled and one.takes_rows(profile) and one.kernels(profile) not in done:
                     _exercise(one, profile)
                     done.add(one.kernels(profile))
+        if metric.form is not None:
+            _exercise_lone(sample, metric)
     if metrics is None:
         from nearkin.engines.sparse import products, ridge
 
@@ -82,6 +84,14 @@ def _profiles(sample: Matrix, metric: Metric) -> Iterator[Profile]:
         import scipy.sparse
 
         yield Profile(Rows(scipy.sparse.csr_array(sample[:QUERIES]), owned=True), metric)
+
+
+def _exercise_lone(sample: Matrix, metric: Metric) -> None:
+    """The kernels for a lone query under a filter, or between updates."""
+    from nearkin.engines import listed, shortlist
+
+    for dtype in np.float32, np.int16:  # floats have a kernel of their own
+        listed.lister_for(Rows(sample[:2].astype(dtype)), metric)(sample[0], shortlist.NO_NUMBERS)
 
 
 def _exercise(candidate: candidates.Candidate, profile: Profile) -> None:

@@ -33,7 +33,9 @@ def homes(count, seed):
             "built": np.datetime64("2001-01-01") + random.integers(0, 5000, count).astype("m8[D]"),
         }
     )
-    price = 1000 * frame["area"] + 3000 * frame["rooms"] + 40_000 * (frame["town"] == "Bé")
+    price = (
+        1000 * frame["area"] + 3000 * frame["rooms"] + 40_000 * (frame["town"] == "Bé").cast(int)
+    )
     return frame, (price + random.normal(0, 4000, count)).round()
 
 

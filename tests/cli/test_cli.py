@@ -27,7 +27,7 @@ run = commands.run
 
 def answers(ran):
     assert ran.status == 0, ran.err
-    return [(row["prediction"], round(float(row["confidence"]), 6)) for row in ran.rows]
+    return [(row["prediction"], float(row["confidence"])) for row in ran.rows]
 
 
 def process(*arguments, **options):
@@ -38,7 +38,7 @@ def test_predict_fills_the_gaps_as_the_library_does_and_keeps_the_cells(run):
     ran, frame = run(["predict", PENGUINS, "--target", "sex"]), pd.read_csv(PENGUINS)
     rows, known = frame.drop(columns="sex"), frame.sex.notna()
     model = nearkin.AutoKNNClassifier().fit(rows[known], frame.sex[known])
-    shares = model.predict_proba(rows[~known]).max(axis=1).round(6)
+    shares = model.predict_proba(rows[~known]).max(axis=1).round(4).clip(max=0.9999)
     assert answers(ran) == list(zip(model.predict(rows[~known]), shares, strict=True))
     lines = np.array(Path(PENGUINS).read_text().splitlines()[1:])[~known]
     assert [line.rsplit(",", 2)[0] for line in ran.out.splitlines()[1:]] == list(lines)

@@ -3,6 +3,7 @@
 import csv
 import datetime
 import errno
+import json
 import os
 import signal
 import subprocess
@@ -19,8 +20,9 @@ import pytest
 
 import nearkin
 from nearkin import cli
+from nearkin.cli import streaming
 from nearkin.cli.output import open_results, text
-from nearkin.tables.files import open_table
+from nearkin.tables.files import open_table, source
 from nearkin.tables.files import text as text_files
 from nearkin.tables.options import ReadOptions
 from nearkin.tables.targets import warranted_decimals
@@ -41,10 +43,42 @@ def test_every_new_record_gets_its_line(run):
 def test_a_large_file_gives_the_same_output(run, monkeypatch):
     new = pd.concat([commands.FRAME] * 9).to_csv(index=False).replace("here", '"a, ""b"""')
     assert run("fit clean.csv --target income -o m").status == 0
-    slow = run("predict m --new a.csv", a=new)
+    slow, learned = (
+        run("predict m --new a.csv", a=new),
+        run("predict a.csv --target band --explain"),
+    )
     monkeypatch.setattr(text_files, "LARGE_BYTES", 0), monkeypatch.setattr(text, "MANY_CELLS", 0)
+    monkeypatch.setattr(streaming, "NEIGHBOURS", 200)
     assert len(slow.rows) == 243
     assert run("predict m --new a.csv") == slow
+    assert run("predict a.csv --target band --explain") == learned
+
+
+def test_strange_cells_and_empty_rows_are_counted_over_all_batches(run, monkeypatch):
+    monkeypatch.setattr(source, "BATCH_CELLS", 4)
+    new = "brand,litres\nShell,3\nEsso,4\nBP,5000\nAral,\n,\n"
+    ran = run("predict a.csv --target y --new b.csv --json", a=FUEL, b=new)
+    assert "brand is not seen in training in 2 rows, such as 'Esso' in line 3" in ran.err
+    assert "litres is far out of range in 1 row, such as '5000' in line 4" in ran.err
+    assert json.loads(ran.out)["rows_with_no_known_cell"] == 2
+
+
+def test_an_identifier_reaches_a_file_only_if_it_is_named(run):
+    rows = "".join(f"p{n}@example.org,{n % 7},{'ab'[n % 2] if n else ''}\n" for n in range(15))
+    for option, is_named in ("", False), ("--id mail", True):
+        assert run(f"fit a.csv --target y -o m {option}", a="mail,x,y\n" + rows).status == 0
+        assert (b"@example.org" in Path("m").read_bytes()) == is_named
+        for command in f"a.csv --target y {option}", "m --new a.csv":
+            assert (
+                "mail=p" in run(f"predict {command} --explain").rows[0]["neighbours"]
+            ) == is_named
+
+
+def test_the_group_and_the_time_reach_the_model(run):
+    rows = "".join(f"{n % 6},{n},{n % 5},{n % 5 + n / 50}\n" for n in range(60))
+    ran = run("fit a.csv --target y --group SHOP --time week --json", a="shop,week,x,y\n" + rows)
+    report = json.loads(ran.out)
+    assert (report["grouped_by"], report["later_score"] is not None) == ("shop", True)
 
 
 def test_an_error_in_the_target_is_reported_and_kept(run):
@@ -251,5 +285,5 @@ def test_a_piped_array_is_not_mapped(tmp_path, monkeypatch):
     np.save(tmp_path / "a.npy", np.eye(2))
     with open(tmp_path / "a.npy") as file:
         monkeypatch.setattr(sys, "stdin", file)
-        with open_table("-", ReadOptions()) as source:
-            assert type(source.array) is np.ndarray
+        with open_table("-", ReadOptions()) as opened:
+            assert type(opened.array) is np.ndarray

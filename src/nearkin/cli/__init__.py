@@ -3,7 +3,8 @@
 arguments   the grammar          columns   options about files and columns, as the library's
 console     notes, progress      learning  a table to a fitted model, for several commands
 output      writing results      scores    how well new rows were predicted
-destination what -o may replace
+destination what -o may replace  strange   what new rows hold that training rows did not
+streaming   predicting while the file is read and written
 
 Each command is a module with `run(options)`. It is imported only when it runs, so that `--help`
 loads nothing heavy.

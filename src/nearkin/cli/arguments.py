@@ -190,7 +190,11 @@ def _learning(command: argparse.ArgumentParser, needs_target: bool = True) -> No
     add("--balanced", action="store_true", help="give every class the same total weight")
     add("--equal-weights", action="store_true", help="do not learn how much each column counts")
     add("--scoring", metavar="NAME", help="choose by a scikit-learn score, such as f1_macro")
-    add("--groups", metavar="COL", help="keep rows that share this column in the same split")
+    help = "keep rows that share this column in the same split (default: a repeating id)"
+    add("--group", "--groups", dest="groups", metavar="COL", help=help)
+    add("--time", metavar="COL", help="choose what best predicts later rows from earlier ones")
+    help = "an identifier to keep in a saved model and to show with --explain; repeatable"
+    add("--id", metavar="COL", action="append", default=[], help=help)
     _columns(add)
 
 

@@ -1,7 +1,6 @@
 """The options about files and columns, as the library takes them."""
 
 from argparse import Namespace
-from collections.abc import Collection
 
 from nearkin.cli import console
 from nearkin.tables.files import Source
@@ -24,11 +23,11 @@ def read_options(options: Namespace) -> ReadOptions:
 
 
 def column_choices(
-    source: Source, options: Namespace, subject: str, ignored: Collection[str] = ()
+    source: Source, options: Namespace, subject: str
 ) -> tuple[dict[str, str], dict[str, float]]:
     """The kinds and weights that `--ignore`, `--kind` and `--weight` give to the other columns."""
     kinds = {source.find(name): kind for name, kind in options.kind}
-    kinds |= dict.fromkeys([*source.find_all(options.ignore), *ignored], "ignore")
+    kinds |= dict.fromkeys(source.find_all(options.ignore), "ignore")
     weights = {source.find(name): weight for name, weight in options.weight}
     if subject in kinds or subject in weights:
         raise ValueError(

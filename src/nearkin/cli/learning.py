@@ -12,7 +12,7 @@ from nearkin.cli.columns import column_choices, read_options
 from nearkin.models.tuning import Auto, AutoKNNClassifier, AutoKNNRegressor
 from nearkin.tables.files import Sheet, open_table
 from nearkin.tables.frames import Column
-from nearkin.tables.inference import TypedTable, group_numbers, infer
+from nearkin.tables.inference import TypedTable, infer
 from nearkin.tables.reader import ColumnReader
 from nearkin.tables.targets import read_targets
 
@@ -33,13 +33,17 @@ def learn(options: Namespace) -> FitResult:
     console.progress("Reading", None)
     with open_table(options.table, read_options(options), [options.target]) as source:
         name, sheet = source.find(options.target), source.whole()
-    cells = sheet.table()
+    groups, time = (given and source.find(given) for given in (options.groups, options.time))
+    ids = source.find_all(options.id)
+    if name in (groups, time, *ids):
+        raise ValueError(f"{name} is the target, so it cannot be the group, the time or an id.")
+    kinds, weights = column_choices(source, options, name)
+    cells = sheet.table(inferred=set(source.names) - {name, groups, *ids, *kinds})
     targets = read_targets(cells, name, options.task)
     if not targets.is_known.any():
         raise ValueError(f"{source.label}: {name} is empty in every row. Fill in some.")
-    groups = options.groups and source.find(options.groups)
-    kinds, weights = column_choices(source, options, name, [groups] if groups else [])
-    table = infer(cells.without([name]).take(targets.is_known), kinds)
+    unused = dict.fromkeys(filter(None, [groups, *ids]), "ignore")
+    table = infer(cells.without([name]).take(targets.is_known), unused | kinds)
     estimator = AutoKNNClassifier if targets.are_classes else AutoKNNRegressor
     model = estimator(
         options.k,
@@ -56,7 +60,7 @@ def learn(options: Namespace) -> FitResult:
         model.set_params(class_weight="balanced")
     y = targets.column.take(targets.is_known)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # they are in the report
-        model.fit(table, y, group_numbers(table[groups]) if groups else None)
+        model.fit(table, y, groups=groups, time=time, ids=ids[0] if len(ids) == 1 else ids or None)
     return FitResult(model, table, y, targets.reader, sheet.take(np.flatnonzero(~targets.is_known)))
 
 

@@ -1,6 +1,7 @@
 """`nearkin predict`."""
 
 import contextlib
+import itertools
 import os
 from argparse import Namespace
 from collections.abc import Iterator
@@ -15,15 +16,19 @@ from nearkin.cli.destination import check_destination
 from nearkin.cli.learning import FitResult, learn, report
 from nearkin.cli.output import as_json, open_results
 from nearkin.cli.scores import Accuracy, Errors
+from nearkin.cli.strange import StrangeRows
+from nearkin.cli.streaming import answered
 from nearkin.models.tuning import Auto, AutoKNNClassifier
 from nearkin.tables import spelling
 from nearkin.tables.files import Source, open_table
 from nearkin.tables.frames import Table, plain_objects
+from nearkin.tables.inference import typed_by
 from nearkin.tables.reader import ColumnReader
 from nearkin.tables.targets import warranted_decimals
 
+CONFIDENCE_DECIMALS = 4
 SHOWN_NEIGHBOURS, SHOWN_COLUMNS = 5, 3
-LEARNING = "task k metric votes balanced equal_weights scoring groups ignore kind weight"
+LEARNING = "task k metric votes balanced equal_weights scoring groups time id ignore kind weight"
 
 
 def run(options: Namespace) -> None:
@@ -46,17 +51,19 @@ def run(options: Namespace) -> None:
         names, truth = source.columns_for(model.readers_), _true_column(model, source)
         scores, is_regression = _scores(model, fitted), not isinstance(model, AutoKNNClassifier)
         decimals = warranted_decimals(model.model_.targets[0].values) if is_regression else None
-        for sheet in sheets:
-            table = sheet.table(names, model.readers_)
-            answers = model.answers(table, options.coverage)
+        strange, readers = StrangeRows(model), model.readers_
+        tables = ((sheet, typed_by(readers, sheet.table(names, readers))) for sheet in sheets)
+        for sheet, table, answers in answered(model, tables, options.coverage):
+            strange.add(table)
             if truth and options.new:
                 scores.add(sheet.table({target: truth}), answers["prediction"])
             answers = _rounded(answers, decimals)
             if options.explain:
-                answers["neighbours"] = np.array(list(_explained(model, table, fitted)), object)
+                shown = _explained(model, table, fitted, bool(options.id) or not fitted)
+                answers["neighbours"] = np.array(list(shown), object)
             results.write(sheet.as_saved(), list(answers.items()))
             console.progress("Predicting", source.done)
-        facts |= {"predicted_rows": results.count, "new": scores.report()}
+        facts |= {"predicted_rows": results.count, "new": scores.report()} | strange.report()
     if not results.count and not options.new:
         console.say("\nEvery row has a target, so none was predicted. Give others with --new.")
     elif options.output:
@@ -108,27 +115,33 @@ def _scores(model: Auto, fitted: FitResult | None) -> Accuracy | Errors:
 
 def _rounded(answers: dict[str, Array], decimals: int | None) -> dict[str, Array]:
     """Predictions without the digits that mean nothing. Limits are rounded outwards."""
+    if "confidence" in answers:  # it must not become 0 or 1 by rounding
+        shares, least = answers["confidence"], 10.0**-CONFIDENCE_DECIMALS
+        rounded = shares.round(CONFIDENCE_DECIMALS).clip(least, 1 - least)
+        return answers | {"confidence": np.where(shares == 1, 1, rounded)}
     if decimals is None:
         return answers
-    rounded, scale = dict(answers), 10.0**decimals
+    numbers, scale = dict(answers), 10.0**decimals
     for name, rule in ("prediction", np.rint), ("lower", np.floor), ("upper", np.ceil):
         values = rule((answers[name] * scale).round(6)) / scale + 0.0  # which makes -0.0 plain 0
         are_whole = not decimals and (abs(values) < 2**53).all()
-        rounded[name] = values.astype(np.int64) if are_whole else values
-    return rounded
+        numbers[name] = values.astype(np.int64) if are_whole else values
+    return numbers
 
 
-def _explained(model: Auto, table: Table, fitted: FitResult | None) -> Iterator[str]:
-    """For each row, its nearest neighbours with their ids and the cells that count most."""
+def _explained(
+    model: Auto, table: Table, fitted: FitResult | None, shows_id: bool
+) -> Iterator[str]:
+    """For each row, its nearest neighbours with the cells that count most."""
     weights, k = model.column_weights_, model.n_neighbors_
-    names = model.ids_[:1]
+    names = model.ids_[:shows_id]
     names += sorted(weights, key=lambda name: -weights[name])[:SHOWN_COLUMNS]
-    columns = model.explanation(table, names, SHOWN_NEIGHBOURS)
-    _, _, rows, distances, shares, targets, *cells = (plain_objects(own) for _, own in columns)
-    shown = min(k, SHOWN_NEIGHBOURS)
-    for first in range(0, len(rows), shown):
+    columns = [plain_objects(own) for _, own in model.explanation(table, names, SHOWN_NEIGHBOURS)]
+    queries, _, rows, distances, shares, targets, *cells = columns
+    ends = np.searchsorted(queries.astype(int), np.arange(len(table) + 1)).tolist()
+    for first, last in itertools.pairwise(ends):
         lines = []
-        for at in range(first, first + shown):
+        for at in range(first, last):
             place = f"training row {rows[at] + 1}"
             if fitted and fitted.table.origin:
                 place = fitted.table.origin.line(rows[at])
@@ -139,8 +152,8 @@ def _explained(model: Auto, table: Table, fitted: FitResult | None) -> Iterator[
                 f"{_text(targets[at])}: {shares[at]:.0%} of the vote, distance "
                 f"{distances[at]:.3g}, {place} ({own})"
             )
-        if k > shown:
-            lines.append(f"{k - shown} more: {max(0, 1 - sum(shares[first : first + shown])):.0%}")
+        if lines and k > len(lines):
+            lines.append(f"{k - len(lines)} more: {max(0, 1 - sum(shares[first:last])):.0%}")
         yield " | ".join(lines)
 
 

@@ -94,7 +94,8 @@ def _rows(options: Namespace) -> Rows:
         ignored = [name for name in _ignored(options, source) if _has(source, name)]
         if isinstance(source, ArraySource) and not (source.fields or options.id or ignored):
             return Rows(Index(source.array, metric), None, [], False, None)
-        table, id_name = source.whole().table(), options.id and source.find(options.id)
+        id_name = options.id and source.find(options.id)
+        table = source.whole().table(inferred=set(source.names) - {id_name})
     offered = table.without({id_name, *source.find_all(ignored)})
     names = number_columns(offered)
     if not names:

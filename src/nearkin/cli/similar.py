@@ -26,7 +26,9 @@ def run(options: Namespace) -> None:
         raise ValueError(f"k={k or 1} is too large: there are {len(sheet) - 1} other rows.")
     kinds, weights = column_choices(source, options, name)
     encoder = TableEncoder(kinds, weights)
-    points = encoder.fit_transform(sheet.table().without([name]))
+    points = encoder.fit_transform(
+        sheet.table(inferred=set(source.names) - {name, *kinds}).without([name])
+    )
     found = Index(points, options.metric).search(points[row], k + 1)
     (distances,), (rows,) = without_self(found, np.array([row]))
     used = [f"{column} ({kind})" for column, kind in encoder.kinds_.items() if kind != "ignore"]

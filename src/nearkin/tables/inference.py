@@ -196,6 +196,13 @@ def read_new(readers: Sequence[ColumnReader], is_named: bool, X: TableLike, owne
     return Table.of(KINDS[reader.kind].read(reader, table) for reader in used)
 
 
+def typed_by(readers: Sequence[ColumnReader], table: Table) -> TypedTable:
+    """New rows with just the columns that a model needs, read once for all that is asked of it."""
+    used = [reader for reader in readers if reader.is_used]
+    values = read_new(used, True, table, "the model")
+    return TypedTable(table.columns, len(table), True, table.origin, used, values)
+
+
 def fit_encoders(readers: Sequence[ColumnReader], read: Table) -> list[ColumnEncoder]:
     """The encoders of all columns in use, fitted to these of their rows."""
     kinds = {reader.name: KINDS[reader.kind] for reader in readers if reader.is_used}

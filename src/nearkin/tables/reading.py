@@ -71,7 +71,7 @@ def read_table(
     with open_table(path, options, [*wanted, *map(str, kinds)], keep_empty_rows) as source:
         names = [source.find(str(name)) for name in wanted] or None
         kinds = {source.find(str(name)): kind for name, kind in kinds.items()}
-        table = infer(source.whole().table(names), kinds)
+        table = infer(source.whole().table(names, inferred=set(source.names) - set(kinds)), kinds)
     frame = make_frame(((name, own.cells()) for name, own in table.columns.items()), None, library)
     # As plain text, a model would merge their cases after all.
     exact = [

@@ -50,12 +50,18 @@ def joined(parts: Sequence[ColumnLike]) -> ColumnLike:
     return polars.concat([polars.Series("", part, polars.String) for part in parts], rechunk=True)
 
 
+def may_be_codes(cells: polars.Series) -> bool:
+    """Whether any cell has leading zeros, or more digits than a float holds, as in 007."""
+    return bool(cells.str.contains(r"^[-+]?(0[0-9]|[0-9]{16})").any())
+
+
 def as_numbers(name: str, cells: polars.Series, may_have_points: bool) -> Column | None:
     """None unless every cell is a plain number or empty."""
-    numbers = cells.cast(polars.Float64 if may_have_points else polars.Int64, strict=False)
-    if numbers.null_count() and numbers.null_count() != (cells == "").sum():
-        return None
-    return Column(name, numbers.cast(polars.Float64).to_numpy())
+    gaps = (cells == "").sum()
+    for dtype in (polars.Int64, polars.Float64)[: 1 + may_have_points]:
+        if (numbers := cells.cast(dtype, strict=False)).null_count() == gaps:
+            return Column(name, numbers.to_numpy())
+    return None
 
 
 def as_dates(name: str, cells: polars.Series) -> Column | None:

@@ -57,31 +57,40 @@ class Sheet:
         self,
         names: Iterable[str] | Mapping[str, str] | None = None,
         readers: Iterable[ColumnReader] = (),
+        inferred: Collection[str] = (),
     ) -> Table:
         """These columns, or all. A mapping gives each name that is wanted the file's own.
 
-        With the readers that the table is meant for, plain numbers and dates come much sooner.
+        A large file's plain numbers and dates come much sooner, and as such, if the caller gives
+        the `readers` that the table is for, or the columns whose kinds will be `inferred`.
         """
         if not isinstance(names, Mapping):
             names = {name: name for name in (self.columns if names is None else names)}
-        quick = {
-            each.name: self._converted(each, self.columns[names[each.name]])
-            for each in readers
-            if each.kind in ("number", "date") and each.name in names
+        kinds: dict[str, str | None] = dict.fromkeys(inferred)
+        kinds |= {each.name: each.kind for each in readers if "%" not in (each.units or "")}
+        columns = {
+            name: (name in kinds and self._converted(name, self.columns[own], kinds[name]))
+            or self._column(name, own)
+            for name, own in names.items()
         }
-        columns = {name: quick.get(name) or self._column(name, own) for name, own in names.items()}
         return Table(columns, len(self), origin=self.origin)
 
-    def _converted(self, reader: ColumnReader, cells: ColumnLike) -> Column | None:
-        if str(getattr(cells, "dtype", "")) != "String" or "%" in (reader.units or ""):
+    def _converted(self, name: str, cells: ColumnLike, kind: str | None) -> Column | None:
+        if str(getattr(cells, "dtype", "")) != "String" or kind not in (None, "number", "date"):
             return None
         from nearkin.tables.files import blocks
 
-        if reader.kind == "date":
-            return blocks.as_dates(reader.name, cells)
         file = self.origin.file
-        mark = file.options.decimal or file.decimals.get(reader.name) or file.decimal
-        return blocks.as_numbers(reader.name, cells, mark == "." if mark else file.separator == ",")
+        if (
+            kind != "number"
+            and not file.options.missing
+            and (dates := blocks.as_dates(name, cells))
+        ):
+            return dates
+        if kind == "date" or (kind is None and blocks.may_be_codes(cells)):
+            return None
+        mark = file.options.decimal or file.decimals.get(name) or file.decimal
+        return blocks.as_numbers(name, cells, mark == "." if mark else file.separator == ",")
 
     def _column(self, name: str, own: str) -> Column:
         """A spreadsheet's errors, such as #REF!, become gaps."""

@@ -1,0 +1,49 @@
+"""Keep the cores busy on a long file: predict one batch while the next is read."""
+
+import contextvars
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+
+from nearkin.base.arrays import Array
+from nearkin.base.threads import pieces
+from nearkin.models.tuning import Auto
+from nearkin.tables.files import Sheet
+from nearkin.tables.inference import TypedTable
+
+WORKERS = 2  # so that one searches, on all cores, while the other counts votes on one
+NEIGHBOURS = 2**19  # that a worker holds at a time
+
+Answers = dict[str, Array]
+
+
+def answered(
+    model: Auto, batches: Iterable[tuple[Sheet, TypedTable]], coverage: float
+) -> Iterator[tuple[Sheet, TypedTable, Answers]]:
+    """Each batch with the model's answers, in order."""
+
+    def joined(futures: list[Future[Answers]]) -> Answers:
+        parts = [future.result() for future in futures]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    size, waiting = max(1, NEIGHBOURS // max(model.n_neighbors_, 16)), None
+    pool = ThreadPoolExecutor(WORKERS)
+    try:
+        for sheet, table in batches:
+            if waiting is None and len(table) <= size:  # a short job needs no threads
+                yield sheet, table, model.answers(table, coverage)
+                continue
+            futures = [
+                pool.submit(
+                    contextvars.copy_context().run, model.answers, table.take(part), coverage
+                )
+                for part in pieces(len(table), size)
+            ]
+            if waiting:
+                yield *waiting[:2], joined(waiting[2])
+            waiting = sheet, table, futures
+        if waiting:
+            yield *waiting[:2], joined(waiting[2])
+    finally:
+        pool.shutdown(cancel_futures=True)

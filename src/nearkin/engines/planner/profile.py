@@ -108,7 +108,7 @@ def _shape(rows: Rows, stretch: NDArray[np.float64]) -> Shape:
     sample *= 1 / max(sample.max(), -sample.min(), 1e-300)
     squares = np.einsum("ij,ij->i", sample, sample)
     # Not a matrix product: that would wake BLAS's threads, which then spin beside ours.
-    totals = squares[:PROBES, None] + squares - 2 * np.einsum("ik,jk->ij", sample[:PROBES], sample)
+    totals = squares[:PROBES, None] + squares - 2 * np.einsum("ik,kj->ij", sample[:PROBES], sample.T.copy())
     breadth = _breadth(totals)
     totals[totals < 1e-14 * squares[:PROBES, None] + 1e-300] = np.inf
     totals.sort(axis=1)

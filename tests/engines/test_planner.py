@@ -163,3 +163,18 @@ def test_rows_that_only_seem_to_be_copies_are_grouped_once(either_path):
     rows = np.c_[np.full(3000, 1e30), ROWS]  # the first column swamps every digest
     found = planner.build(rows, EUCLIDEAN, 1).nearest(rows, 3, 1)
     assert_exact([part[:9] for part in found], all_distances(rows, rows[:9]))
+
+
+def test_after_a_warm_up_another_process_compiles_nothing(tmp_path):
+    warm = "from nearkin.cli import main; print(main(['warm-up', '--metric', 'jaccard']))"
+    search = """
+    from numba.core import event
+    sets = np.random.default_rng(0).random((30_000, 80)) < 0.2
+    with event.install_recorder("numba:compile") as compiles:
+        index = nearkin.Index(sets, "jaccard")
+        index.search(sets[:9000], 3)
+        print(index.engine, nearkin.warm_up("jaccard").is_dir())
+    print(len(compiles.buffer))
+    """
+    assert python(warm, NUMBA_CACHE_DIR=str(tmp_path)) == "0"
+    assert python(search, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["bits", "True", "0"]

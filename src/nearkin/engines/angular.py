@@ -5,11 +5,10 @@ A zero vector has no direction. As in scikit-learn, it is at distance 1 from eve
 
 import copy
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from nearkin.base.arrays import Array, Floats, Mask, Numbers
 from nearkin.base.results import Neighbours, blank, merge, renumber
 from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.contract import Engine, Rows, in_parts
@@ -67,14 +66,14 @@ class AngularEngine(Engine):
         vars(other)["_inner"] = self._inner and self._inner.at_recall(recall)
         return other
 
-    def values(self) -> NDArray[Any]:
+    def values(self) -> Array:
         if self._unlifted is not None:
             return self._unlifted
         if self._inner and not len(self._zeros):
             return self._inner.values()
         return self.take(np.arange(self.count))
 
-    def take(self, numbers: NDArray[Any]) -> NDArray[Any]:
+    def take(self, numbers: Array) -> Array:
         if self._unlifted is not None:
             return super().take(numbers)
         if self._inner and not len(self._zeros):
@@ -85,14 +84,14 @@ class AngularEngine(Engine):
             values[is_aimed] = self._inner.take(places)
         return values
 
-    def distances(self, query: NDArray[Any], numbers: NDArray[np.int64]) -> NDArray[np.float64]:
+    def distances(self, query: Array, numbers: Numbers) -> Floats:
         unit, distances = unit_rows(Rows(query[None]), 1).wide()[0], np.ones(len(numbers))
         if self._inner and unit.any():
             is_aimed, places = self._aimed(numbers)
             distances[is_aimed] = self._inner.distances(unit, places)
         return distances
 
-    def _aimed(self, numbers: NDArray[Any]) -> tuple[Any, NDArray[np.int64]]:
+    def _aimed(self, numbers: Array) -> tuple[slice | Mask, Numbers]:
         """Which of these rows have a direction, and their numbers in the other engine."""
         if not len(self._zeros):
             return slice(None), numbers
@@ -101,13 +100,11 @@ class AngularEngine(Engine):
         return is_aimed, places[is_aimed]
 
     def nearest(
-        self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf
+        self, queries: Array, k: int, n_jobs: int | None, radius: float = np.inf
     ) -> Neighbours:
         return in_parts(lambda some: self._answer(some, k, n_jobs, radius), queries, k)
 
-    def _answer(
-        self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float
-    ) -> Neighbours:
+    def _answer(self, queries: Array, k: int, n_jobs: int | None, radius: float) -> Neighbours:
         unit = unit_rows(Rows(queries), n_jobs)
         assert unit.factors is not None
         if self._inner and not len(self._zeros) and unit.factors.all():

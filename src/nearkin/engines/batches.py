@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.base.arrays import Array, Floats, Numbers
 from nearkin.base.results import Neighbours
 from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.contract import Engine
@@ -17,10 +18,10 @@ KEPT_K = 1024  # larger scratch space is not kept
 KEPT_KINDS = 8  # of scratch space; searches under a filter ask for several values of k in turn
 
 # Takes a batch of queries, a radius, and the arrays for all distances and ids.
-Searcher = Callable[[Any, float, NDArray[np.float64], NDArray[np.int64]], object]
+Searcher = Callable[[Any, float, Floats, Numbers], object]
 SEARCHER_ARGUMENTS = np.empty((0, 0)), 0.0, np.empty((0, 0)), np.empty((0, 0), np.int64)
 # A searcher, and the array in which it looks up each query's row of the output.
-Worker = tuple[Searcher, NDArray[np.int64]]
+Worker = tuple[Searcher, Numbers]
 
 
 class Shelves(dict[Any, list[Any]]):
@@ -52,7 +53,7 @@ class BatchedEngine(Engine):
     def _batch_size(self, k: int, threads: int) -> int:
         """The most queries in a batch."""
 
-    def _homes(self, queries: NDArray[np.float64]) -> NDArray[np.uint16]:
+    def _homes(self, queries: Floats) -> NDArray[np.uint16]:
         """A key for each query, such that queries with equal keys need the same rows."""
         raise NotImplementedError
 
@@ -61,7 +62,7 @@ class BatchedEngine(Engine):
         return False
 
     def nearest(
-        self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf
+        self, queries: Array, k: int, n_jobs: int | None, radius: float = np.inf
     ) -> Neighbours:
         count = queries.shape[0]
         distances, ids = np.empty((count, k)), np.empty((count, k), np.int64)
@@ -79,7 +80,7 @@ class BatchedEngine(Engine):
         return distances, ids
 
     def _in_batches(
-        self, queries: NDArray[Any], n_jobs: int | None, radius: float, out: Neighbours
+        self, queries: Array, n_jobs: int | None, radius: float, out: Neighbours
     ) -> None:
         count, k = out[1].shape
         threads = thread_count(n_jobs, count * (self._seconds + k * 3e-8))
@@ -105,7 +106,7 @@ class BatchedEngine(Engine):
         rounds = -(-count // (largest * threads))
         return -(-count // (rounds * threads))
 
-    def _order(self, queries: NDArray[Any], threads: int) -> NDArray[np.int64]:
+    def _order(self, queries: Array, threads: int) -> Numbers:
         homes = np.empty(len(queries), np.uint16)
 
         def find(part: slice) -> None:
@@ -115,6 +116,6 @@ class BatchedEngine(Engine):
         return np.argsort(homes, kind="stable")
 
 
-def _gather(queries: NDArray[Any], chosen: NDArray[np.int64]) -> NDArray[Any]:
+def _gather(queries: Array, chosen: Numbers) -> Array:
     # `take` is several times quicker, but copies the whole of an array that is not contiguous.
     return queries.take(chosen, axis=0) if queries.flags.c_contiguous else queries[chosen]

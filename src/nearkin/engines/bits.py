@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import int16, uint8
 from numpy.typing import NDArray
 
-from nearkin.base.arrays import Floats, Ints
+from nearkin.base.arrays import Array, Floats, Ints, Numbers
 from nearkin.base.locks import cached_property
 from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.batches import BatchedEngine, Worker
@@ -48,14 +48,14 @@ SHUFFLES = {"avx512bw": (64, "x86.avx512.pshuf.b.512"), "avx2": (32, "x86.avx2.p
 
 class _Exact:
     @staticmethod
-    def total(scorer: Any, metric: KernelMetric, place: int, later: int, query: Any) -> float:
+    def total(scorer: "Panels", metric: KernelMetric, place: int, later: int, query: int) -> float:
         """The collector never asks: every row is offered with its exact total."""
         return np.nan
 
 
 @dataclass
 class Panels(Bundle):
-    reader: Any
+    reader: type
     count: int
     is_jaccard: int
     nibbles: NDArray[np.uint8]  # (panels, nibbles per row, PANEL)
@@ -96,20 +96,20 @@ class BitsEngine(BatchedEngine):
         self._panels = Panels(_Exact, self.count, metric.form is None, nibbles, in_order, table)
         self._kernel_metric = make_kernel_metric(metric, self._columns)
 
-    def values(self) -> NDArray[Any]:
+    def values(self) -> Array:
         return self.take(np.arange(self.count))
 
-    def take(self, numbers: NDArray[Any]) -> NDArray[Any]:
+    def take(self, numbers: Array) -> Array:
         panels, lanes = np.divmod(self._places[numbers], PANEL)
-        nibbles: NDArray[Any] = self._panels.nibbles[panels, :, lanes]
+        nibbles: Array = self._panels.nibbles[panels, :, lanes]
         return np.unpackbits(nibbles[:, ::2] << 4 | nibbles[:, 1::2], axis=1, count=self._columns)
 
     @cached_property
-    def _places(self) -> NDArray[np.int32]:
+    def _places(self) -> Ints:
         return places_of(self._numbers)
 
     @staticmethod
-    def _ready(queries: NDArray[Any]) -> NDArray[np.uint8]:
+    def _ready(queries: Array) -> NDArray[np.uint8]:
         packed = _pack(queries)
         return np.stack([packed >> 4, packed & 15], axis=2).reshape(
             len(packed), 2 * packed.shape[1]
@@ -127,7 +127,7 @@ class BitsEngine(BatchedEngine):
         return max(1, min(BATCH_QUERIES, 2**15 // k, BATCH_LOOKUPS // self._panels.nibbles.size))
 
 
-def _pack(values: NDArray[Any]) -> NDArray[np.uint8]:
+def _pack(values: Array) -> NDArray[np.uint8]:
     return np.ascontiguousarray(np.packbits(values if values.dtype == np.uint8 else values != 0, 1))
 
 
@@ -164,7 +164,7 @@ def _search(
     queries: NDArray[np.uint8],
     radius: float,
     distances: Floats,
-    ids: NDArray[np.int64],
+    ids: Numbers,
 ) -> None:
     """`scratch` holds one panel's counts, then the size of each query."""
     for slot in range(len(queries)):
@@ -197,7 +197,9 @@ def _limit(panels: Panels, reach: float, sizes: int) -> int:
 
 
 @separate
-def _count(panels: Panels, nibbles: NDArray[np.uint8], query: NDArray[np.uint8], out: Any) -> Any:
+def _count(
+    panels: Panels, nibbles: NDArray[np.uint8], query: NDArray[np.uint8], out: NDArray[np.int16]
+) -> Any:
     """Write each row's number of differing bits. Returns the least."""
     counts = full(int16(0), PANEL)
     for first in range(0, len(query), STRETCH):
@@ -211,7 +213,13 @@ def _count(panels: Panels, nibbles: NDArray[np.uint8], query: NDArray[np.uint8],
 
 @inlined
 def _offer_panel(
-    panels: Panels, collector: Collector, counts: Any, first: int, last: int, slot: int, limit: int
+    panels: Panels,
+    collector: Collector,
+    counts: NDArray[np.int16],
+    first: int,
+    last: int,
+    slot: int,
+    limit: int,
 ) -> None:
     for start in range(first, last, BURST):
         near, count = bits(load(counts, start - first, BURST) <= limit), collector.counts[slot]

@@ -72,6 +72,7 @@ class Costs:
     distinct_neighbour: float = 2e-8
     grouped_build_row: float = 1e-7  # the same with no kernel
     grouped_build_value: float = 4e-9
+    grouped_call: float = 5e-5
     grouped_neighbour: float = 8e-8
     # Sparse rows. A *posting* is a value of the rows in a column that a query uses.
     blocks_build_value: float = 1.5e-8

@@ -14,9 +14,8 @@ import numpy as np
 from llvmlite import ir
 from numba import float64, types
 from numba.core import cgutils
-from numpy.typing import NDArray
 
-from nearkin.base.arrays import Floats
+from nearkin.base.arrays import Array, Floats, Ints, Numbers
 from nearkin.base.checks import STORED_TYPES
 from nearkin.engines.contract import Rows
 from nearkin.jit.memory import CACHE_LINE, Bundle, Span, aligned, locate, parts, prefetch
@@ -46,7 +45,7 @@ class KernelMetric(Bundle):
     weights: Floats
     heaviest: float  # the sum of the weights, or 1 if that is more
     columns: int
-    runs: NDArray[np.int64]  # for each run of columns: its end, and how many waiting sums it joins
+    runs: Numbers  # for each run of columns: its end, and how many waiting sums it joins
     slack: float  # bounds the relative error of a total, summed in any order, with room to spare
     ending: int
     divisor: float
@@ -91,7 +90,7 @@ class Stored(Bundle):
     type; or floats of shape (leaves, columns, rows per leaf).
     """
 
-    values: NDArray[Any]
+    values: Array
     type_code: int
     size: int  # of a value, in bytes
     factors: Floats  # empty where all are 1
@@ -234,9 +233,9 @@ def run_total(metric: KernelMetric, row: Floats, query: Floats, start: int, stop
 class ExactScorer(Bundle):
     """One thread's means of measuring stored rows. See `select.Collector.scorer`."""
 
-    reader: Any
+    reader: type["_Reader"]
     stored: Stored
-    sources: NDArray[np.int32]  # where each of the engine's places is stored; empty if just there
+    sources: Ints  # where each of the engine's places is stored; empty if just there
     row: Floats
     waiting: Floats
 
@@ -266,7 +265,7 @@ class _Reader:
         return complete(metric, waiting[0], row, query)
 
 
-def make_scorer(stored: Stored, sources: NDArray[np.int32], columns: int) -> ExactScorer:
+def make_scorer(stored: Stored, sources: Ints, columns: int) -> ExactScorer:
     row = aligned((columns + LANES,), np.float64)
     return ExactScorer(_Reader, stored, sources, row, aligned((DEEPEST_SUM,), np.float64))
 

@@ -11,7 +11,7 @@ import numpy as np
 from numba import int64, uint64
 from numpy.typing import NDArray
 
-from nearkin.base.arrays import Floats, Ints, Numbers
+from nearkin.base.arrays import Array, Floats, Ints, Mask, Numbers
 from nearkin.base.results import ABSENT, BATCH_CELLS, Neighbours
 from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.batches import SEARCHER_ARGUMENTS
@@ -41,17 +41,17 @@ class DistinctEngine(Engine):
     def name(self) -> str:  # type: ignore[override]
         return self._inner.name
 
-    def values(self) -> NDArray[Any]:
+    def values(self) -> Array:
         return self._inner.values()[self._groups]
 
-    def take(self, numbers: NDArray[Any]) -> NDArray[Any]:
+    def take(self, numbers: Array) -> Array:
         return self._inner.take(self._groups[numbers])
 
-    def distances(self, query: NDArray[Any], numbers: NDArray[np.int64]) -> NDArray[np.float64]:
+    def distances(self, query: Array, numbers: Numbers) -> Floats:
         return self._inner.distances(query, self._groups[numbers].astype(np.int64))
 
     def nearest(
-        self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf
+        self, queries: Array, k: int, n_jobs: int | None, radius: float = np.inf
     ) -> Neighbours:
         out = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         # Few distinct rows usually supply k neighbours. The first copies of k always do.
@@ -67,8 +67,8 @@ class DistinctEngine(Engine):
         return out
 
     def _fill(
-        self, queries: NDArray[Any], groups: int, n_jobs: int | None, radius: float, out: Neighbours
-    ) -> NDArray[np.bool_]:
+        self, queries: Array, groups: int, n_jobs: int | None, radius: float, out: Neighbours
+    ) -> Mask:
         """Answer from the nearest `groups` distinct rows. Returns where more could change that."""
         distances, ids = self._inner.nearest(queries, groups, n_jobs, radius)
         last = distances[:, -1].copy()

@@ -1,10 +1,8 @@
 """Engines for distances that only a Python function, or the user, can give."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from nearkin.base.arrays import Floats, Matrix
 from nearkin.base.checks import is_sparse
 from nearkin.base.results import Neighbours, Ragged, at_most, blank, first_k, in_order, joined
 from nearkin.base.threads import pieces, run, thread_count
@@ -19,27 +17,31 @@ class FunctionEngine(Engine):
 
     name = "pairwise"
 
-    def __init__(self, values: Any, metric: Metric) -> None:
+    def __init__(self, values: Matrix, metric: Metric) -> None:
         self.count, self._metric = values.shape[0], metric
-        self._values = values.astype(np.float64, **({} if is_sparse(values) else {"order": "C"}))
+        self._values = (
+            values.astype(np.float64)
+            if is_sparse(values)
+            else np.array(values, np.float64, order="C")
+        )
 
-    def values(self) -> Any:
+    def values(self) -> Matrix:
         return self._values
 
     def nearest(
-        self, queries: Any, k: int, n_jobs: int | None, radius: float = np.inf
+        self, queries: Matrix, k: int, n_jobs: int | None, radius: float = np.inf
     ) -> Neighbours:
         distances, ids = blank(queries.shape[0], k)
         for part, found in self._lists(queries, k, radius, n_jobs):
             distances[part], ids[part] = first_k(found, k)
         return distances, ids
 
-    def within(self, queries: Any, radius: float, n_jobs: int | None) -> Ragged:
+    def within(self, queries: Matrix, radius: float, n_jobs: int | None) -> Ragged:
         lists = [found for _, found in self._lists(queries, None, radius, n_jobs)]
         return joined(lists or [(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64))])
 
     def _lists(
-        self, queries: Any, k: int | None, radius: float, n_jobs: int | None
+        self, queries: Matrix, k: int | None, radius: float, n_jobs: int | None
     ) -> list[tuple[slice, Ragged]]:
         lists: list[tuple[slice, Ragged]] = []
 
@@ -52,7 +54,7 @@ class FunctionEngine(Engine):
         run(answer, pieces(queries.shape[0], size), threads)
         return sorted(lists, key=lambda item: item[0].start)
 
-    def _select(self, queries: Any, k: int | None, radius: float) -> Ragged:
+    def _select(self, queries: Matrix, k: int | None, radius: float) -> Ragged:
         block = self._block(queries)
         limit = radius if k is None else np.partition(block, k - 1, axis=1)[:, k - 1 : k]
         wanted = (block <= limit) | np.isnan(limit)
@@ -60,7 +62,7 @@ class FunctionEngine(Engine):
         found = in_order(len(block), owners, block[wanted], numbers, radius)
         return found if k is None else at_most(found, k)
 
-    def _block(self, queries: Any) -> NDArray[np.float64]:
+    def _block(self, queries: Matrix) -> Floats:
         assert self._metric.function is not None
         if is_sparse(queries):
             return np.asarray(self._metric.function(queries.astype(np.float64), self._values))
@@ -72,10 +74,10 @@ class FunctionEngine(Engine):
 class PrecomputedEngine(FunctionEngine):
     """Each query is its own list of distances to the rows: dense, or sparse with zeros stored."""
 
-    def __init__(self, values: Any, metric: Metric) -> None:
+    def __init__(self, values: Matrix, metric: Metric) -> None:
         self.count, self._metric, self._values = values.shape[0], metric, values.copy()
 
-    def _select(self, queries: Any, k: int | None, radius: float) -> Ragged:
+    def _select(self, queries: Matrix, k: int | None, radius: float) -> Ragged:
         if not is_sparse(queries):
             return super()._select(queries, k, radius)
         owners = np.repeat(np.arange(queries.shape[0]), np.diff(queries.indptr))
@@ -84,11 +86,11 @@ class PrecomputedEngine(FunctionEngine):
         return found if k is None else at_most(found, k)
 
     def _lists(
-        self, queries: Any, k: int | None, radius: float, n_jobs: int | None
+        self, queries: Matrix, k: int | None, radius: float, n_jobs: int | None
     ) -> list[tuple[slice, Ragged]]:
         if not is_sparse(queries):
             return super()._lists(queries, k, radius, n_jobs)
         return [(slice(None), self._select(queries, k, radius))]
 
-    def _block(self, queries: Any) -> NDArray[np.float64]:
+    def _block(self, queries: Matrix) -> Floats:
         return np.asarray(queries, np.float64)

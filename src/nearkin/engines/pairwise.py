@@ -9,7 +9,6 @@ import sys
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearkin.base.arrays import Array, Floats, Numbers
 from nearkin.base.locks import cached_property
@@ -35,7 +34,7 @@ FLOAT32_CELLS = 2**21  # rows × columns × queries from which float32 is worth 
 FLOAT32_COLUMNS = 2**14  # with more, its bound on a sum's error is useless
 
 # Row numbers, the queries that they are candidates for, and their estimates.
-Pairs = tuple[NDArray[np.int64], NDArray[np.int64], Array]
+Pairs = tuple[Numbers, Numbers, Array]
 
 
 class PairwiseEngine(Engine):
@@ -59,7 +58,7 @@ class PairwiseEngine(Engine):
     def values(self) -> Array:
         return self._rows.values
 
-    def distances(self, query: Array, numbers: NDArray[np.int64]) -> Floats:
+    def distances(self, query: Array, numbers: Numbers) -> Floats:
         if self._metric.form and "nearkin.engines.shortlist" in sys.modules:
             return self._lister(query, numbers)
         return self._measure(np.asarray(query, np.float64)[None], None, numbers)
@@ -152,9 +151,7 @@ class PairwiseEngine(Engine):
                 lists, waiting, pairs = [merge([*lists, first_k(found, k)], k)], [], 0
         return lists[0]
 
-    def _measure(
-        self, queries: Floats, owners: NDArray[np.int64] | None, numbers: NDArray[np.int64]
-    ) -> Floats:
+    def _measure(self, queries: Floats, owners: Numbers | None, numbers: Numbers) -> Floats:
         """The exact distance of each row from its owner, or from the only query."""
         totals, metric = np.empty(len(numbers)), self._metric
         for part in pieces(len(numbers), PAIR_CELLS // self._columns):

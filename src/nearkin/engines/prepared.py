@@ -2,11 +2,10 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from nearkin.base.arrays import Array, Floats, Numbers
 from nearkin.base.checks import check_values
 from nearkin.base.results import Neighbours
 from nearkin.base.threads import pieces, run, thread_count
@@ -39,21 +38,21 @@ class PreparedEngine(Engine):
         vars(other)["_inner"] = self._inner.at_recall(recall)
         return other
 
-    def values(self) -> NDArray[Any]:
+    def values(self) -> Array:
         return self._values
 
     def nearest(
-        self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf
+        self, queries: Array, k: int, n_jobs: int | None, radius: float = np.inf
     ) -> Neighbours:
-        def answer(some: NDArray[Any]) -> Neighbours:
+        def answer(some: Array) -> Neighbours:
             return self._inner.nearest(self._prepared(some, "queries", n_jobs), k, n_jobs, radius)
 
         return in_parts(answer, queries, k)
 
-    def distances(self, query: NDArray[Any], numbers: NDArray[np.int64]) -> NDArray[np.float64]:
+    def distances(self, query: Array, numbers: Numbers) -> Floats:
         return self._inner.distances(self._prepared(query[None], "queries", 1)[0], numbers)
 
-    def _prepared(self, values: NDArray[Any], what: str, n_jobs: int | None) -> NDArray[Any]:
+    def _prepared(self, values: Array, what: str, n_jobs: int | None) -> Array:
         rows, chunks = Rows(values), pieces(len(values), CHUNK_CELLS // values.shape[1])
         first = self._prepare(rows.wide(chunks[0]))
         prepared = np.empty((len(values), first.shape[1]))

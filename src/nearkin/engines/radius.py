@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from nearkin.base.arrays import Array, Mask, Matrix, Numbers
 from nearkin.base.checks import is_sparse
 from nearkin.base.results import ABSENT, BATCH_CELLS, Neighbours, Ragged
 from nearkin.base.threads import pieces, run, thread_count
@@ -19,22 +19,22 @@ SECONDS_PER_PLACE = 2e-7  # a query that takes this long can afford one more emp
 
 
 def within(
-    nearest: Callable[[Any, int, int | None, float], Neighbours],
+    nearest: Callable[[Matrix, int, int | None, float], Neighbours],
     rows: int,
-    queries: Any,
+    queries: Matrix,
     radius: float,
     n_jobs: int | None,
 ) -> Ragged:
     """The lists for all queries, from an engine's `nearest` over this many rows."""
     counts = np.zeros(queries.shape[0], np.int64)
-    parts: list[tuple[NDArray[np.int64], list[NDArray[Any]]]] = []
+    parts: list[tuple[Numbers, list[Array]]] = []
 
-    def collect(waiting: NDArray[np.int64], k: int) -> None:
+    def collect(waiting: Numbers, k: int) -> None:
         k = min(k, rows)
         width = max(k, 1 if is_sparse(queries) else queries.shape[1])
         for part in pieces(len(waiting), BATCH_CELLS // width):
             asked = waiting[part]
-            lists: list[NDArray[Any]] = list(nearest(queries[asked], k, n_jobs, radius))
+            lists: list[Array] = list(nearest(queries[asked], k, n_jobs, radius))
             filled = lists[1] != ABSENT
             is_full = filled[:, -1].copy()
             counts[asked] = np.where(is_full, k, filled.argmin(axis=1))
@@ -56,7 +56,7 @@ def within(
     return _in_query_order(counts, parts, n_jobs)
 
 
-def _compress(lists: list[NDArray[Any]], filled: NDArray[np.bool_], which: int) -> None:
+def _compress(lists: list[Array], filled: Mask, which: int) -> None:
     lists[which] = lists[which][filled]
 
 
@@ -65,7 +65,7 @@ def _for_both(work: Callable[[int], None], cells: int, n_jobs: int | None) -> No
     run(work, range(2), min(2, thread_count(n_jobs, cells * 2e-9)))
 
 
-def _in_query_order(counts: NDArray[np.int64], parts: list[Any], n_jobs: int | None) -> Ragged:
+def _in_query_order(counts: Numbers, parts: list[Any], n_jobs: int | None) -> Ragged:
     starts = np.append(0, np.cumsum(counts))
     out = np.empty(starts[-1]), np.empty(starts[-1], np.int64)
 

@@ -1,12 +1,9 @@
 """Selection and sorting for short lists, by counting with vectors in place of branching."""
 
-from typing import Any
-
 import numpy as np
 from numba import float32, float64, int16, int32
-from numpy.typing import NDArray
 
-from nearkin.base.arrays import Floats, Ints
+from nearkin.base.arrays import Array, Floats, Ints
 from nearkin.jit.memory import section, view
 from nearkin.jit.routines import inlined, routine
 from nearkin.jit.vector import (
@@ -35,7 +32,7 @@ RANKED = 32  # items ranked by one vector; `sort` needs this much room past its 
 
 
 @routine
-def threshold(values: NDArray[Any], count: int, rank: int, spare: int) -> tuple[Any, int]:
+def threshold(values: Array, count: int, rank: int, spare: int) -> tuple[float, int]:
     """A value that at least `rank` of the first `count` do not exceed, and how many do not.
 
     That number is at most `rank + spare`, unless ties at the rank-th smallest value force more.
@@ -74,7 +71,7 @@ def threshold(values: NDArray[Any], count: int, rank: int, spare: int) -> tuple[
 
 
 @inlined
-def _count_off(values: NDArray[Any], count: int, rank: int) -> tuple[Any, int]:
+def _count_off(values: Array, count: int, rank: int) -> tuple[float, int]:
     """`threshold` for a few values, by comparing each with each in float32.
 
     Rounding keeps their order, but for making ties, which can only let more of them pass.
@@ -92,7 +89,7 @@ def _count_off(values: NDArray[Any], count: int, rank: int) -> tuple[Any, int]:
 
 
 @inlined
-def _precedes(distances: Floats, numbers: Ints, a: int, b: int) -> Any:
+def _precedes(distances: Floats, numbers: Ints, a: int, b: int) -> object:
     return distances[a] < distances[b] or (distances[a] == distances[b] and numbers[a] < numbers[b])
 
 

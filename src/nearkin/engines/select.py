@@ -1,18 +1,30 @@
 """The collector: keeps each query's candidates, and turns them into its answer.
 
-An engine offers a row with a lower and an upper bound on its exact total. The k-th smallest upper
-bound is the query's *reach*: a row whose total lies beyond it cannot be in the answer. That number
-is all that an engine needs back. Exact totals are put off until the end, when few candidates are
-left, or until the list fills up. Equal bounds mean that the total is known.
+An engine offers a row with a lower and an upper bound on its exact total. Equal bounds mean that
+the total is known. The k-th smallest upper bound is the query's *reach*: k rows are at least that
+near, so a row whose lower bound lies beyond it cannot be in the answer. The reach is all that an
+engine needs back. For a query it calls `begin`, then `offer` and `review` in turn, then `finish`.
+
+One thing is always true: *of the rows offered so far, the best k are in the list.* `_shorten` keeps
+the list short in four stages, each dearer than the last, and each tried only if still needed:
+
+1. Tighten: find the reach, and drop the rows beyond it. No row is read.
+2. Measure the likeliest rows, those whose upper bound is within reach, and tighten again. Their
+   upper bounds fall to their totals, so the reach falls, and other rows are dropped unread.
+3. Measure all the rest, and tighten again. Now every total in the list is known.
+4. Break ties: sort by distance and row number, and keep k. Only ties can have left so many.
+
+Stages 1 to 3 drop only rows that k others beat by distance, and stage 4 only rows that k others
+beat in the final order. So none breaks the rule, and when each one runs affects speed alone.
+`finish` always runs stage 3 and then sorts, so every distance that it reports is exact.
 """
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nearkin.base.arrays import Floats, Ints
+from nearkin.base.arrays import Floats, Ints, Numbers
 from nearkin.base.results import ABSENT
 from nearkin.engines.distance import KernelMetric, report, report_all, total_for
 from nearkin.engines.ranking import PADDING, sort, threshold
@@ -23,6 +35,8 @@ from nearkin.jit.vector import lesser
 BURST = 64  # the most rows that an engine offers between two calls of `review`
 LOOKAHEAD = 4  # rows being fetched while one is measured
 FARTHEST = 1e308  # beyond every total, yet short of the infinite distance to an empty box
+
+Query = object  # whatever the engine's scorer needs; the collector only passes it on
 
 
 @dataclass
@@ -35,17 +49,17 @@ class Collector(Bundle):
     scorer: Any
     numbers: Ints  # the row number at each of the engine's places
     k: int
-    targets: NDArray[np.int64]  # for each query of a call, its row in the output
+    targets: Numbers  # for each query of a call, its row in the output
     reach: Floats
-    counts: NDArray[np.int64]
-    due: NDArray[np.int64]  # the count at which a list is next reviewed
+    counts: Numbers
+    due: Numbers  # the count at which a list is next reviewed
     lower: Floats
     upper: Floats
     places: Ints
-    scanned: NDArray[np.int64]  # one tally of the rows that the engine looked at
-    measured: NDArray[np.int64]  # one tally of exact totals
+    scanned: Numbers  # one tally of the rows that the engine looked at
+    measured: Numbers  # one tally of exact totals
     distances: Floats
-    scratch: Ints
+    scratch: Ints  # two rows for choosing and sorting, and one for row numbers
 
 
 def capacity(k: int, count: int, columns: int, wanted: int | None = None) -> int:
@@ -108,7 +122,9 @@ def narrow(collector: Collector, slot: int, total: float) -> None:
 
 
 @inlined
-def offer(collector: Collector, slot: int, count: int, place: int, lower: Any, upper: Any) -> None:
+def offer(
+    collector: Collector, slot: int, count: int, place: int, lower: float, upper: float
+) -> None:
     """Write a candidate as item `count` of a list. The engine then calls `review`."""
     collector.lower[slot][count] = lower
     collector.upper[slot][count] = upper
@@ -116,7 +132,7 @@ def offer(collector: Collector, slot: int, count: int, place: int, lower: Any, u
 
 
 @inlined
-def review(collector: Collector, slot: int, count: int, query: Any) -> bool:
+def review(collector: Collector, slot: int, count: int, query: Query) -> bool:
     """Record a list's new length. Returns whether its reach may have shrunk."""
     collector.counts[slot] = count
     if count < collector.due[slot]:
@@ -148,8 +164,8 @@ def _tighten(collector: Collector, slot: int, leeway: int) -> int:
 
 
 @routine
-def _measure(collector: Collector, slot: int, query: Any, keys: Floats, limit: float) -> None:
-    """Compute the exact totals of the candidates whose upper bound is at most `limit`."""
+def _measure(collector: Collector, slot: int, query: Query, keys: Floats, limit: float) -> None:
+    """Compute the exact totals of the candidates whose key is at most `limit`."""
     lower, upper, places = collector.lower[slot], collector.upper[slot], collector.places[slot]
     scorer, chosen, count = collector.scorer, collector.scratch[0], 0
     for at in range(collector.counts[slot]):
@@ -174,31 +190,32 @@ def _rank(collector: Collector, slot: int) -> Ints:
 
 
 @routine
-def _shorten(collector: Collector, slot: int, query: Any, final: bool) -> None:
-    """Shorten a list by ever dearer means, until it has room to grow or, if final, is exact."""
+def _shorten(collector: Collector, slot: int, query: Query, final: bool) -> None:
+    """Run the stages, until the list has room to grow or, if final, is exact."""
     k, room = collector.k, len(collector.distances) - BURST - 2 * PADDING
-    enough = k + 2 * spare(k) + 1
-    count = collector.counts[slot]
+    enough = k + 2 * spare(k) + 1  # a final list this short is quicker to measure than to shorten
+    count, upper = collector.counts[slot], collector.upper[slot]
     if not final or count > enough - k // 4:
-        count = _tighten(collector, slot, spare(k))
+        count = _tighten(collector, slot, spare(k))  # stage 1
+    # A list with room for every row cannot overflow.
     is_crowded = count > room * 3 // 4 and room <= len(collector.numbers)
     before = collector.measured[0]
     if is_crowded or (final and count > enough):
-        _measure(
-            collector, slot, query, collector.upper[slot], collector.reach[slot]
-        )  # the likeliest first
+        _measure(collector, slot, query, upper, collector.reach[slot])  # stage 2
         count = _tighten(collector, slot, 0)
     if final or (is_crowded and count > room // 2):
-        _measure(collector, slot, query, collector.upper[slot], np.inf)
+        _measure(collector, slot, query, upper, np.inf)  # stage 3
         if count > enough and collector.measured[0] > before:
             count = _tighten(collector, slot, spare(k))
         if not final and count > room // 2:
-            count = _break_ties(collector, slot)
+            count = _break_ties(collector, slot)  # stage 4
+    # Waiting until it is half as long again keeps the work for each offer constant.
     collector.due[slot] = min(count + max(count >> 1, 1), room)
 
 
 @inlined
 def _break_ties(collector: Collector, slot: int) -> int:
+    """Keep the first k of a list whose totals are all known."""
     order, count = _rank(collector, slot), collector.counts[slot]
     is_best, kept = collector.scratch[2], 0
     for rank in range(count):
@@ -213,14 +230,13 @@ def _break_ties(collector: Collector, slot: int) -> int:
 
 @routine
 def finish(
-    collector: Collector, slot: int, query: Any, radius: float, distances: Floats, ids: Any
+    collector: Collector, slot: int, query: Query, radius: float, distances: Floats, ids: Numbers
 ) -> None:
     """Write a query's answer."""
     if collector.counts[slot] == 1 and collector.k == 1 and radius == np.inf:
         total = collector.upper[slot][0]
-        if (
-            total == collector.lower[slot][0]
-        ):  # the usual end for a tree, and a big share of its time
+        # This is the usual end for a tree, and a big share of its time.
+        if total == collector.lower[slot][0]:
             distances[0] = report(collector.metric, total)
             ids[0] = collector.numbers[collector.places[slot][0]]
             return

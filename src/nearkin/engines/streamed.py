@@ -4,11 +4,10 @@ Memory is that of one piece. Each search pays for the builds, so it wants many q
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from nearkin.base.arrays import Array, Matrix, Numbers
 from nearkin.base.checks import stored
 from nearkin.base.results import Neighbours, Ragged, merge, merge_ragged, shifted
 from nearkin.base.threads import pieces
@@ -19,20 +18,24 @@ class StreamedEngine(Engine):
     name = "streamed"
 
     def __init__(
-        self, count: int, size: int, read: Callable[[Any], Any], build: Callable[[Any], Engine]
+        self,
+        count: int,
+        size: int,
+        read: Callable[[slice | Numbers], Matrix],
+        build: Callable[[Matrix], Engine],
     ) -> None:
         """`read` gives the rows at a slice or an array of numbers. A piece has `size` at most."""
         self.count, self._read, self._build = count, read, build
         self._pieces = pieces(count, -(-count // -(-count // max(1, size))))
 
-    def values(self) -> Any:
+    def values(self) -> Matrix:
         return self._read(slice(None))
 
-    def take(self, numbers: NDArray[Any]) -> Any:
+    def take(self, numbers: Array) -> Matrix:
         return stored(self._read(numbers))
 
     def nearest(
-        self, queries: NDArray[Any], k: int, n_jobs: int | None, radius: float = np.inf
+        self, queries: Array, k: int, n_jobs: int | None, radius: float = np.inf
     ) -> Neighbours:
         best = None
         for piece in self._pieces:
@@ -42,7 +45,7 @@ class StreamedEngine(Engine):
         assert best is not None
         return best
 
-    def within(self, queries: NDArray[Any], radius: float, n_jobs: int | None) -> Ragged:
+    def within(self, queries: Array, radius: float, n_jobs: int | None) -> Ragged:
         lists = (
             shifted(self._engine(piece).within(queries, radius, n_jobs), piece.start)
             for piece in self._pieces

@@ -27,12 +27,12 @@ class KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
     """
 
     def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
+        module.data_layout = self._codegen._data_layout  # noqa: SLF001
 
     def _optimize_final_module(self) -> None:
         options = llvm.create_pipeline_tuning_options(speed_level=2)
         options.loop_unrolling = options.loop_vectorization = options.loop_interleaving = False
-        passes = llvm.create_pass_builder(self._codegen._tm, options)
+        passes = llvm.create_pass_builder(self._codegen._tm, options)  # noqa: SLF001
         passes.getModulePassManager().run(self._final_module, passes)
 
 

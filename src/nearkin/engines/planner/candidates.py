@@ -384,7 +384,8 @@ class Grouped(Distinct):
         return profile.count * table.grouped_build_row + profile.values * table.grouped_build_value
 
     def searching(self, profile: Profile, workload: Workload) -> float:
-        return workload.queries * workload.k * profile.costs.grouped_neighbour
+        table = profile.costs
+        return table.grouped_call + workload.queries * workload.k * table.grouped_neighbour
 
     def build(self, profile: Profile, n_jobs: int | None, plan: Plan) -> Engine:
         from nearkin.engines.grouped import GroupedEngine

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nearkin.base.arrays import Floats, Sparse
+from nearkin.base.arrays import Floats, Numbers, Sparse
 from nearkin.base.checks import is_sparse
 from nearkin.base.locks import cached_property
 from nearkin.engines.contract import Engine, Rows, is_binary
@@ -96,19 +95,23 @@ def _copies(rows: Rows) -> float:
 
 
 @functools.lru_cache(8)
-def _scattered(count: int, size: int) -> NDArray[np.int64]:
+def _scattered(count: int, size: int) -> Numbers:
     """Distinct row numbers, some of them close together, since copies often are."""
     return np.unique((np.arange(size) ** 2 * 0.6180339887498949 % 1 * count).astype(np.int64))
 
 
-def _shape(rows: Rows, stretch: NDArray[np.float64]) -> Shape:
+def _shape(rows: Rows, stretch: Floats) -> Shape:
     count = len(rows.values)
     sample = rows.wide(rows.sample(min(count, max(256, min(count // 128, 4096)))))
     sample = (sample - sample[0]) * stretch
     sample *= 1 / max(sample.max(), -sample.min(), 1e-300)
     squares = np.einsum("ij,ij->i", sample, sample)
     # Not a matrix product: that would wake BLAS's threads, which then spin beside ours.
-    totals = squares[:PROBES, None] + squares - 2 * np.einsum("ik,kj->ij", sample[:PROBES], sample.T.copy())
+    totals = (
+        squares[:PROBES, None]
+        + squares
+        - 2 * np.einsum("ik,kj->ij", sample[:PROBES], sample.T.copy())
+    )
     breadth = _breadth(totals)
     totals[totals < 1e-14 * squares[:PROBES, None] + 1e-300] = np.inf
     totals.sort(axis=1)
@@ -123,7 +126,7 @@ def _shape(rows: Rows, stretch: NDArray[np.float64]) -> Shape:
     )
 
 
-def _breadth(totals: NDArray[np.float64]) -> float:
+def _breadth(totals: Floats) -> float:
     """(Σ λ)² / Σ λ² over the covariance's eigenvalues, from a table of squared distances."""
     apart = totals[:, len(totals) :]
     if not apart.size:

@@ -5,9 +5,8 @@ Exact totals are added in the order of `scan._Reader.total`, so both engines giv
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 
-from nearkin.base.arrays import Array, Floats, Mask, Numbers
+from nearkin.base.arrays import Array, Floats, Ints, Mask, Numbers
 from nearkin.base.locks import cached_property
 from nearkin.base.results import Neighbours, first_k, in_order
 from nearkin.base.threads import pieces, run
@@ -206,7 +205,7 @@ class SparseBlockEngine(Engine):
         queries: Entries,
         owners: Numbers,
         pairs: Numbers,
-        entries: NDArray[np.int32],
+        entries: Ints,
         own: Floats,
         wanted: Floats,
     ) -> Array:

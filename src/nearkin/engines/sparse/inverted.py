@@ -1,10 +1,9 @@
 """The compiled sparse engine: an inverted index, whose longest lists are skipped under a bound."""
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse
 
+from nearkin.base.arrays import Array
 from nearkin.engines.batches import BatchedEngine, Worker
 from nearkin.engines.distance import make_kernel_metric
 from nearkin.engines.select import make_collector
@@ -71,7 +70,7 @@ class SparseEngine(BatchedEngine):
         scratch = make_scratch(self._postings)
         collector = make_collector(self._kernel_metric, scratch, self._numbers, k, 1, queries)
 
-        def answer(batch: Queries, radius: float, *out: Any) -> None:
+        def answer(batch: Queries, radius: float, *out: Array) -> None:
             notes = np.empty((int(np.diff(batch.starts).max(initial=0)) + 2, 6))
             search(scratch, collector, batch, notes, float(radius), *out)
 

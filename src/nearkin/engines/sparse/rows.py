@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 
-from nearkin.base.arrays import Floats, Ints
+from nearkin.base.arrays import Floats, Ints, Numbers
 from nearkin.metrics.forms import GAPS, Form
 from nearkin.metrics.table import Metric
 
@@ -32,10 +31,10 @@ class Kind:
 class Entries(NamedTuple):
     """Rows or queries as CSR, with our column numbers and prepared values."""
 
-    starts: NDArray[np.int64]
+    starts: Numbers
     columns: Ints
     values: Floats
-    owners: NDArray[np.int64]  # the row of each value
+    owners: Numbers  # the row of each value
     sizes: Floats  # each row's total against a zero vector, added left to right
 
 

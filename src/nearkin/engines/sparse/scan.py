@@ -7,12 +7,11 @@ can, the rest is skipped and those few are measured.
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.base.arrays import Floats, Ints
+from nearkin.base.arrays import Floats, Ints, Numbers
 from nearkin.engines.distance import KernelMetric
 from nearkin.engines.ranking import PADDING, threshold
 from nearkin.engines.select import Collector, begin, finish, narrow, offer, review, spare
@@ -29,17 +28,20 @@ MEASURING = 24  # postings that could be read in the time of one exact total
 # cover that entry and all later ones.
 VALUE, SHARED_WITH, MOST, LEAST, SQUARE, SIZE = range(6)
 
+Query = tuple[Floats, int, float]  # its notes, its number of entries and its size
+Rest = tuple[float, float, float, float, float]  # see `_rest`
+
 
 @dataclass
 class Postings(Bundle):
     kind: Kind
-    starts: NDArray[np.int64]  # the rows, as CSR
+    starts: Numbers  # the rows, as CSR
     columns: Ints
     values: Floats
     sizes: Floats
     by_size: Ints  # row numbers in order of size, then number
     size_ends: Ints  # where each run of equal sizes ends in that order
-    list_starts: NDArray[np.int64]  # the same rows, as CSC
+    list_starts: Numbers  # the same rows, as CSC
     list_rows: Ints
     list_values: Floats
     extremes: Floats  # each column's least and greatest value
@@ -51,16 +53,18 @@ class Postings(Bundle):
 
 @dataclass
 class Queries(Bundle):
-    starts: NDArray[np.int64]
+    starts: Numbers
     columns: Ints
     values: Floats
-    order: NDArray[np.int64]  # each query's entries, rarest first
+    order: Numbers  # each query's entries, rarest first
     sizes: Floats
 
 
 class _Reader:
     @staticmethod
-    def total(scratch: Any, metric: KernelMetric, row: int, later: int, query: Any) -> Any:
+    def total(
+        scratch: "Scratch", metric: KernelMetric, row: int, later: int, query: Query
+    ) -> float:
         """The exact total: the row's columns in order, then the query's other ones."""
         (notes, length, size), index = query, scratch.postings
         kind, term = index.kind, metric.form.term
@@ -83,7 +87,7 @@ class _Reader:
 class Scratch(Bundle):
     """One thread's working space. Between queries, `gains`, `is_seen` and `entries` are zero."""
 
-    reader: Any
+    reader: type
     postings: Postings
     gains: Floats
     is_seen: NDArray[np.uint8]
@@ -128,7 +132,7 @@ def search(
     notes: Floats,
     radius: float,
     distances: Floats,
-    ids: NDArray[np.int64],
+    ids: Numbers,
 ) -> None:
     """Answer a batch of queries. `notes` has two more rows than the longest has entries."""
     index = scratch.postings
@@ -195,7 +199,7 @@ def _accumulate(scratch: Scratch, start: int, stop: int, wanted: float, seen: in
 
 
 @inlined
-def _rest(index: Postings, query: Any, rank: int) -> tuple[float, float, float, float, float]:
+def _rest(index: Postings, query: Query, rank: int) -> Rest:
     """Bounds on the gain of the unread columns: the least, the most, and the most per unit of a
     row's norm. Then the rounding error, as a fixed part and per unit of a row's size."""
     (notes, length, size), kind = query, index.kind
@@ -209,7 +213,9 @@ def _rest(index: Postings, query: Any, rank: int) -> tuple[float, float, float, 
 
 
 @inlined
-def _bounds(scratch: Scratch, query: Any, rest: Any, level: int, row: int) -> tuple[float, float]:
+def _bounds(
+    scratch: Scratch, query: Query, rest: Rest, level: int, row: int
+) -> tuple[float, float]:
     index, (least, most, per_norm, error, slack) = scratch.postings, rest
     own = 1.0 if index.kind.is_cosine else index.sizes[row]
     if not index.kind.form.is_gap:  # Cauchy–Schwarz
@@ -221,7 +227,7 @@ def _bounds(scratch: Scratch, query: Any, rest: Any, level: int, row: int) -> tu
 
 @routine
 def _narrow_by_seen(
-    scratch: Scratch, collector: Collector, query: Any, rank: int, seen: int
+    scratch: Scratch, collector: Collector, query: Query, rank: int, seen: int
 ) -> None:
     rest, reach, count = _rest(scratch.postings, query, rank), collector.reach[0], 0
     for at in range(seen):
@@ -233,7 +239,7 @@ def _narrow_by_seen(
 
 
 @inlined
-def _least_unseen(index: Postings, query: Any, rank: int, level: int) -> Any:
+def _least_unseen(index: Postings, query: Query, rank: int, level: int) -> float:
     """A lower bound on the total of a row that has none of the columns read so far."""
     (notes, _, size), (_, most, per_norm, error, slack) = query, _rest(index, query, rank)
     unmatched = notes[0][SIZE] - notes[rank][SIZE]
@@ -249,7 +255,7 @@ def _least_unseen(index: Postings, query: Any, rank: int, level: int) -> Any:
 def _can_stop(
     scratch: Scratch,
     collector: Collector,
-    query: Any,
+    query: Query,
     rank: int,
     level: int,
     seen: int,
@@ -267,7 +273,7 @@ def _can_stop(
 
 @routine
 def _offer_seen(
-    scratch: Scratch, collector: Collector, query: Any, rank: int, level: int, seen: int
+    scratch: Scratch, collector: Collector, query: Query, rank: int, level: int, seen: int
 ) -> None:
     rest = _rest(scratch.postings, query, rank)
     for at in range(seen):
@@ -278,7 +284,7 @@ def _offer_seen(
 
 
 @routine
-def _offer_unseen(scratch: Scratch, collector: Collector, query: Any) -> None:
+def _offer_unseen(scratch: Scratch, collector: Collector, query: Query) -> None:
     """Rows that share no column with the query: their totals rise with their sizes."""
     index, at, taken = scratch.postings, 0, 0
     while at < len(index.by_size):

@@ -4,11 +4,10 @@
 eight leaves, and so on up. `walk` visits the nearest box first and skips those out of reach.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.base.arrays import Array, Floats, Ints, Numbers
 from nearkin.base.locks import cached_property
 from nearkin.base.results import Neighbours
 from nearkin.engines.batches import FEW, KEPT_K, SEARCHER_ARGUMENTS, BatchedEngine, Searcher, Worker
@@ -52,7 +51,7 @@ class TreeEngine(BatchedEngine):
         lows, highs = np.split(self._tree.boxes[-1], 2)  # the root's children
         return bool(1 / ROUGH_VALUE < float(max(-lows.min(), highs.max())) ** 2 < ROUGH_VALUE**2)
 
-    def values(self) -> NDArray[Any]:
+    def values(self) -> Array:
         if self._unscaled is not None:
             return self._unscaled
         leaves, numbers = self._tree.leaves, self._tree.numbers[: self.count]
@@ -61,13 +60,13 @@ class TreeEngine(BatchedEngine):
             values[numbers, column] = leaves[:, column].ravel()[: self.count]
         return values
 
-    def take(self, numbers: NDArray[Any]) -> NDArray[Any]:
+    def take(self, numbers: Array) -> Array:
         if self._unscaled is not None:
             return super().take(numbers)
         leaves, lanes = np.divmod(self._places[numbers], LEAF)
         return self._tree.leaves[leaves, :, lanes].astype(self._dtype, "C", copy=False)
 
-    def distances(self, query: NDArray[Any], numbers: NDArray[np.int64]) -> NDArray[np.float64]:
+    def distances(self, query: Array, numbers: Numbers) -> Floats:
         return self._lister(query, numbers)
 
     @cached_property
@@ -75,7 +74,7 @@ class TreeEngine(BatchedEngine):
         return Lister(self._kernel_metric, self._stored, self._places)
 
     @cached_property
-    def _places(self) -> NDArray[np.int32]:
+    def _places(self) -> Ints:
         return places_of(self._tree.numbers[: self.count])
 
     def lone_search(self, k: int) -> LoneSearch:
@@ -85,7 +84,7 @@ class TreeEngine(BatchedEngine):
         idle, shape, empty, ready = self._idle[k], (1, k), np.empty, np.ascontiguousarray
         floats, integers = np.dtype(np.float64), np.dtype(np.int64)
 
-        def answer(query: NDArray[Any], n_jobs: int | None, radius: float) -> Neighbours:
+        def answer(query: Array, n_jobs: int | None, radius: float) -> Neighbours:
             try:
                 search = idle.pop()
             except IndexError:
@@ -97,7 +96,7 @@ class TreeEngine(BatchedEngine):
 
         return answer
 
-    def values_scanned(self, queries: NDArray[Any], k: int) -> float:
+    def values_scanned(self, queries: Array, k: int) -> float:
         """How many values a search looks at, on average over these queries."""
         search, collector = self._searcher(k, len(queries))
         shape = len(queries), k
@@ -126,7 +125,7 @@ class TreeEngine(BatchedEngine):
     def _gains_from_sorting(self, queries: int) -> bool:
         return self._tree.leaves.nbytes > CACHED_BYTES and queries > SORTED_QUERIES
 
-    def _homes(self, queries: NDArray[np.float64]) -> NDArray[np.uint16]:
+    def _homes(self, queries: Floats) -> NDArray[np.uint16]:
         homes, finest = np.empty(len(queries), np.int64), max(1, self._tree.width // HOMES)
         find_homes(self._tree, queries, finest, homes)
         return (homes // finest).astype(np.uint16)

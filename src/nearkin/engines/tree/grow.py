@@ -6,13 +6,11 @@ quality of the cuts affects speed alone.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numba import float64
-from numpy.typing import NDArray
 
-from nearkin.base.arrays import Ints
+from nearkin.base.arrays import Array, Floats, Ints, Numbers
 from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.contract import Rows
 from nearkin.engines.distance import LANES
@@ -44,18 +42,18 @@ GLIMPSE = 8  # rows taken from each
 class Tree(Bundle):
     count: int
     width: int  # the number of leaves, rounded up to a power of two
-    leaves: NDArray[Any]  # (leaves, columns, LEAF), NaN past the last row
-    stretch: NDArray[np.float64]  # what a unit of each column counts for
-    varying: NDArray[np.int64]  # the columns that are worth looking at
-    constant: NDArray[np.int64]  # the others
+    leaves: Array  # (leaves, columns, LEAF), NaN past the last row
+    stretch: Floats  # what a unit of each column counts for
+    varying: Numbers  # the columns that are worth looking at
+    constant: Numbers  # the others
     numbers: Ints  # the row number at each place
     cut_columns: Ints  # of the cut just before each leaf
-    cut_values: NDArray[Any]
-    boxes: NDArray[Any]  # (nodes, 2 × columns, FANOUT): the children's lows, then their highs
-    levels: NDArray[np.int64]  # the first node of each level, from the leaves' parents up
+    cut_values: Array
+    boxes: Array  # (nodes, 2 × columns, FANOUT): the children's lows, then their highs
+    levels: Numbers  # the first node of each level, from the leaves' parents up
 
 
-def grow_tree(rows: Rows, stretch: NDArray[np.float64], n_jobs: int | None) -> Tree:
+def grow_tree(rows: Rows, stretch: Floats, n_jobs: int | None) -> Tree:
     """A tree over its own copy of the rows."""
     threads = thread_count(n_jobs, rows.values.size * 1e-8 + len(rows.values) * 2e-8)
     tree = _plant(rows, stretch, threads)
@@ -76,7 +74,7 @@ def grow_tree(rows: Rows, stretch: NDArray[np.float64], n_jobs: int | None) -> T
     return tree
 
 
-def _plant(rows: Rows, stretch: NDArray[np.float64], threads: int) -> Tree:
+def _plant(rows: Rows, stretch: Floats, threads: int) -> Tree:
     """The rows in leaves, in their own order."""
     count, columns = rows.values.shape
     is_narrow = rows.factors is None and np.can_cast(rows.values.dtype, np.float32)
@@ -117,9 +115,7 @@ def _plant(rows: Rows, stretch: NDArray[np.float64], threads: int) -> Tree:
 
 
 @kernel
-def _cut_all(
-    tree: Tree, keys: NDArray[Any], first: int, last: int, widest: int, finest: int
-) -> None:
+def _cut_all(tree: Tree, keys: Array, first: int, last: int, widest: int, finest: int) -> None:
     """Cut the ranges of `widest` down to `finest` leaves within first..last, depth first.
 
     A range of one leaf is not cut but gets its box.
@@ -136,7 +132,7 @@ def _cut_all(
 
 
 @inlined
-def _cut(tree: Tree, keys: NDArray[Any], first: int, middle: int, last: int) -> None:
+def _cut(tree: Tree, keys: Array, first: int, middle: int, last: int) -> None:
     column = _widest_column(tree, first, last)
     for leaf in range(first, last):
         store(keys, (leaf - first) * LEAF, load(tree.leaves[leaf][column], 0, LEAF))

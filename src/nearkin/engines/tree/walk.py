@@ -6,7 +6,7 @@ import numpy as np
 from numba import float32, float64, int64
 from numpy.typing import NDArray
 
-from nearkin.base.arrays import Floats
+from nearkin.base.arrays import Floats, Numbers
 from nearkin.engines.distance import LANES, KernelMetric, complete, plain_total, term
 from nearkin.engines.ranking import PADDING, threshold
 from nearkin.engines.select import FARTHEST, Collector, begin, finish, narrow, offer, review, spare
@@ -50,7 +50,7 @@ def search(
     queries: Floats,
     radius: float,
     distances: Floats,
-    ids: NDArray[np.int64],
+    ids: Numbers,
 ) -> None:
     """Answer a batch of queries. `rounded` has room for one if sums may be in float32, or none."""
     gaps = section(scratch, LEAF + PADDING, len(scratch))
@@ -243,7 +243,7 @@ def _offer_leaf(
 
 
 @inlined
-def _follow_cuts(tree: Tree, queries: Floats, finest: int, homes: Any) -> None:
+def _follow_cuts(tree: Tree, queries: Floats, finest: int, homes: Numbers) -> None:
     """The first leaf of the range of `finest` leaves that each of a few queries falls in."""
     last, width = len(tree.leaves) - 1, tree.width >> 1
     for at in range(len(queries)):
@@ -259,7 +259,7 @@ def _follow_cuts(tree: Tree, queries: Floats, finest: int, homes: Any) -> None:
 
 
 @kernel
-def find_homes(tree: Tree, queries: Floats, finest: int, homes: NDArray[np.int64]) -> None:
+def find_homes(tree: Tree, queries: Floats, finest: int, homes: Numbers) -> None:
     """`_follow_cuts` for any number of queries."""
     for first in range(0, len(queries), TOGETHER):
         last = lesser(first + TOGETHER, len(queries))

@@ -14,7 +14,7 @@ from nearkin.engines.contract import Engine
 
 SORTED_TOGETHER = 2**21  # queries; bounds the memory that their order takes
 FEW = 8  # queries that are answered at once, with scratch space kept from call to call
-KEPT_K = 1024  # larger scratch space is not kept
+KEPT_K = 2560  # larger scratch space is not kept
 KEPT_KINDS = 8  # of scratch space; searches under a filter ask for several values of k in turn
 
 # Takes a batch of queries, a radius, and the arrays for all distances and ids.

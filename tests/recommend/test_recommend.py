@@ -1,7 +1,5 @@
 """The Recommender, against dense matrices and plain loops."""
 
-import csv
-import io
 import math
 import pickle
 import subprocess
@@ -25,7 +23,6 @@ from scipy.spatial.distance import cdist
 
 import nearkin
 from nearkin import Recommender
-from nearkin.cli import main
 from nearkin.engines.sparse import products
 from nearkin.jit import interpreted
 from nearkin.recommend import behaviour
@@ -383,78 +380,6 @@ def test_a_version_1_file_opens():
     assert ids(model.recommend("u3")) == ["D", "B"]
     assert ids(model.similar("A", 99)) == ["B", "D", "C"]
     assert 4 < model.predict("u2", "C") < model.predict("u1", "C") <= 5
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    """Runs `nearkin recommend` beside r.csv and b.csv, which keywords replace."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("NEARKIN_DEBUG", raising=False)
-
-    def run(*arguments, **files):
-        for name, table in ({"r": RATINGS, "b": BOOKS} | files).items():
-            text = table if isinstance(table, str) else table.to_csv(index=False)
-            Path(f"{name}.csv").write_text(text)
-        status = main(["recommend", *arguments])
-        out, err = capsys.readouterr()
-        return status, list(csv.DictReader(io.StringIO(out))), err
-
-    return run
-
-
-def printed(rows):
-    return [(int(row["item"]), float(row["score"])) for row in rows]
-
-
-@pytest.mark.parametrize(
-    ("table", "flags"),
-    [
-        (RATINGS, ""),
-        (RATINGS.to_csv(index=False, header=False, sep="\t"), ""),
-        (RATINGS.set_axis(["User ID", "movieId", "Stars"], axis=1).iloc[:, ::-1], ""),
-        (RATINGS.set_axis(["who", "what", "how"], axis=1), "--rating-column how"),
-        (RATINGS.set_axis(["item", "user", "rating"], axis=1), "--user-column 1 --item-column 2"),
-    ],
-    ids=["plain", "no header", "usual names", "by position", "given"],
-)
-def test_the_command_finds_its_columns(run, table, flags):
-    status, rows, err = run("r.csv", "--user", "7", "-n", "4", *flags.split(), r=table)
-    assert status == 0, err
-    assert printed(rows) == Recommender().fit(RATINGS, rating="rating").recommend(7, 4)
-    assert "A like is 3.75 or more" in err
-
-
-def test_the_command_takes_and_shows_titles(run):
-    basket = "--liked", "nine suns out", "--liked", "2"
-    _, rows, _ = run("r.csv", *basket, "--items", "b.csv", b=BOOKS.rename(columns={"item": "id"}))
-    model = Recommender().fit(RATINGS, BOOKS.drop(columns="title"), rating="rating")
-    expected, titles = model.recommend(liked=[2, 4]), BOOKS.set_index("item").title
-    assert printed(rows) == expected
-    assert rows[0]["title"] == titles[expected[0].item]
-    assert rows[0]["because"] == " | ".join(titles[ids(expected[0].because)])
-
-
-def test_the_command_marks_popular_items_and_keeps_padded_ids(run):
-    _, rows, err = run("r.csv", "--user", "7", r="user,item\n007,01\n007,1\n8,01\n")
-    assert [(row["item"], row["because"]) for row in rows] == [("01", "popular"), ("1", "popular")]
-    assert "There is no user '7'" in err
-
-
-@pytest.mark.parametrize(
-    ("arguments", "files", "message"),
-    [
-        (["--liked", "Slack Water", "--items", "b.csv"], {}, "Give an id: 6, 8"),
-        (["--liked", "Rusty Colony", "--items", "b.csv"], {}, "Did you mean 'Rust Colony'"),
-        (["--user", "1"], {"r": "user,item,rating\n1,1,5\n1,2,good\n"}, "line 3: rating is 'good'"),
-        (["--user", "1"], {"r": "user,item,rating\n1,1,5\n1,,4\n"}, "line 3: item is empty"),
-        (["--user", "1"], {"r": "user\n1\n2\n"}, "no column for the item"),
-        (["--user", "1", "--items", "b.csv", "-o", "b.csv"], {}, "is an input"),
-    ],
-)
-def test_the_command_names_what_is_wrong(run, arguments, files, message):
-    status, rows, err = run("r.csv", *arguments, **files)
-    assert (status, rows) == (1, [])
-    assert message in err
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """What a shop asks of a fitted model: filters, baskets, arrays, titles, and scores by time."""
 
 import pickle
+import runpy
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from interactions import BASKETS, BOOKS, RATINGS, ids
+from interactions import BASKETS, BOOKS, EXAMPLES, RATINGS, ids
 from pytest import approx  # noqa: PT013
 
 import nearkin
@@ -150,3 +151,13 @@ def test_titles_are_kept_if_asked_for(tmp_path, model):
 def test_the_names_of_users_are_not_taken_for_titles():
     table = {"user": [1, 1, 2, 2], "item": [1, 2, 3, 4], "name": ["Ann", "Ann", "Bo", "Bo"]}
     assert not any(Recommender().fit(table, title=True).titles_.values())
+
+
+def test_the_example_serves_what_is_in_stock(capsys):
+    runpy.run_path(str(EXAMPLES / "serve_recommendations.py"))
+    offered = [line.split(" (") for line in capsys.readouterr().out.splitlines()]
+    model = Recommender().fit(RATINGS, BOOKS, rating="rating")
+    lists = model.recommend(2, 99), model.recommend(liked=[2, 4], n=99), model.recommend("?", 99)
+    best = [item for each in lists for item in [item for item in ids(each) if item <= 20][:2]]
+    assert [title for title, _ in offered] == BOOKS.set_index("item").title[best].tolist()
+    assert offered[-1][1] == "popular)"

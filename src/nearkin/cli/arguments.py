@@ -153,16 +153,25 @@ def _recommend(command: argparse.ArgumentParser) -> None:
 
     nearkin recommend ratings.csv --user 17
     nearkin recommend ratings.csv --liked Alien --liked Heat --items films.csv
+    nearkin recommend baskets.txt --evaluate --save shop.nearkin
+    nearkin recommend shop.nearkin --all --allow in_stock.csv -o lists.csv
     """
     add = command.add_argument
-    add("ratings", metavar="RATINGS", help=FORMATS)
-    asked = command.add_mutually_exclusive_group(required=True).add_argument
+    add("ratings", metavar="RATINGS", help=f"{FORMATS}; or a saved model")
+    asked = command.add_mutually_exclusive_group().add_argument
     asked("--user", metavar="U", help="recommend for this user")
     asked("--liked", metavar="ITEM", action="append", help="or for these items; repeatable")
+    asked("--all", action="store_true", help="or for every user")
+    add("--allow", metavar="TABLE", help="offer only the items whose ids are in this file")
+    add("--exclude", metavar="ITEM", action="append", default=[], help="never offer; repeatable")
+    add("--save", metavar="MODEL", help="save the model, which holds every user's history")
+    add("--evaluate", action="store_true", help="score the model on held-out interactions")
+    add("--split", choices=("latest", "random"), help="which those are (default: latest, if known)")
+    add("--baskets", action=argparse.BooleanOptionalAction, help="whether each line is a basket")
     add("--items", metavar="TABLE", help="the items' own attributes")
     add("-n", "-k", type=count, default=10, dest="n", help="how many items (default: 10)")
     add("--liked-from", type=float, metavar="N", help="the least rating that is a like")
-    for role in "user", "item", "rating":
+    for role in "user", "item", "rating", "time":
         add(f"--{role}-column", metavar="COL", help=f"the column that holds the {role}")
     add("--title-column", metavar="COL", help="the items' titles, in --items if that is given")
     add("--items-id-column", metavar="COL", help="the items' ids in --items")

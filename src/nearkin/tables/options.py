@@ -31,6 +31,7 @@ class ReadOptions:
     match_case: bool = False
     note: Callable[[str], None] = _warn  # is told of all that was decided for the user
     as_flags: bool = False  # whether messages spell options as on a command line
+    baskets: bool | None = False
 
     def __post_init__(self) -> None:
         for name, allowed in ("decimal", (".", ",")), ("dates", ("day-first", "month-first")):

@@ -25,6 +25,7 @@ def read_table(
     missing: str | float | Iterable[str | float] | None = None,
     match_case: bool = False,
     keep_empty_rows: bool = False,
+    baskets: bool = False,
     library: str | None = None,
 ) -> TableLike:
     """A file as a frame of numbers, dates and labels. What is left at None is found out.
@@ -54,6 +55,8 @@ def read_table(
         Whether labels that differ only in letter case stay apart.
     keep_empty_rows : bool
         Whether a row of empty cells is a record.
+    baskets : bool
+        Whether each line is a basket of items. The frame then has the columns `basket` and `item`.
     library : {"pandas", "polars", "pyarrow"}, optional
         Of the frame. The default is pandas if it is installed, or else Polars.
 
@@ -65,7 +68,15 @@ def read_table(
     if library not in (None, "pandas", "polars", "pyarrow"):
         raise ValueError(f"library must be 'pandas', 'polars' or 'pyarrow', not {library!r}.")
     options = ReadOptions(
-        header, separator, decimal, dates, encoding, sheet, missing_codes(missing), match_case
+        header,
+        separator,
+        decimal,
+        dates,
+        encoding,
+        sheet,
+        missing_codes(missing),
+        match_case,
+        baskets=baskets,
     )
     wanted, kinds = list(columns or ()), column_kinds or {}
     with open_table(path, options, [*wanted, *map(str, kinds)], keep_empty_rows) as source:

@@ -3,6 +3,7 @@
 source      an open table, and a batch of its rows    text        CSV and its relatives
 records     the records among a file's rows           workbook    Excel and OpenDocument
 layout      the header, titles, units and footers     structured  JSON, ARFF and libsvm
+baskets     one basket a line
 archives    compressed files                          arrays      Parquet and .npy
 """
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.base.arrays import Numbers
-from nearkin.tables.files import layout
+from nearkin.tables.files import baskets, layout
 from nearkin.tables.files.layout import Row
 from nearkin.tables.files.source import Batch, Request, Source
 from nearkin.tables.frames import ColumnLike
@@ -29,6 +29,7 @@ class Block:
 class RecordSource(Source):
     def __init__(self, request: Request, rows: Callable[[], Iterator[Row]]) -> None:
         """`rows` starts at the top of the file whenever it is called."""
+        request, rows = baskets.unfolded(request, rows)
         filled = (row for row in rows() if not layout.is_empty(row[1]))
         head, options = list(itertools.islice(filled, layout.LOOKED_AT)), request.options
         if not head:

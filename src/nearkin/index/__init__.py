@@ -258,8 +258,8 @@ class Index(Saveable):
                 subsets = wanted_rows(now, allow, where, is_lone=True)
                 excluded = None if exclude is None else excluded_rows(now, exclude)
                 answer = _lone.nearest_wanted(now, queries, k, subsets, excluded, self.n_jobs)
-            if answer:
-                return answer
+            if answer is not None:
+                return answer[0], answer[1]
         return self._search_all(now, queries, k, allow, where, exclude)
 
     def _checked(self, now: Snapshot, queries: MatrixLike | None) -> Matrix | None:

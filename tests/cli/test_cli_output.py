@@ -175,6 +175,15 @@ def written(path, *batches):
             results.write([("a", cells), ("b", ["x"] * len(cells))])
 
 
+def test_a_formula_in_a_large_batch_stays_text(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "MANY_CELLS", 0)
+    with open_results(str(tmp_path / "o.csv")) as results:
+        for cells in ["-5", "a (b)", ""], [" =1+1", "-SUM(A1)"], ["a\rb"]:
+            results.write([("a", pl.Series(cells)), ("b", np.arange(len(cells)))])
+    expected = b"a,b\n-5,0\na (b),1\n,2\n' =1+1,0\n'-SUM(A1),1\n\"a\rb\",0\n"
+    assert (tmp_path / "o.csv").read_bytes() == expected
+
+
 def test_a_carriage_return_is_quoted(tmp_path):
     written(tmp_path / "o.csv", ["one\rtwo", "a\r\nb"])
     with open(tmp_path / "o.csv", newline="") as file:

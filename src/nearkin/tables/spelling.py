@@ -37,6 +37,7 @@ _NUMBERS = {
     )
     for mark, other in (".,", ",.")
 }
+_PLAIN_FRACTION = re.compile(r"-?[0-9]+([.,])([0-9][0-9]?|[0-9]{4,})")  # no mark of thousands
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _NUMERIC_DAY = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?!\d)")
 _DATE = re.compile(
@@ -103,7 +104,11 @@ def decimal_marks(cells: Iterable[object]) -> dict[str, int]:
     """How many of these can be read only with a decimal point, and only with a comma."""
     counts = {".": 0, ",": 0}
     for cell in cells:
-        if isinstance(cell, str) and ("." in cell or "," in cell):
+        if not isinstance(cell, str) or ("." not in cell and "," not in cell):
+            continue
+        if plain := _PLAIN_FRACTION.fullmatch(cell):
+            counts[plain[1]] += 1
+        else:
             marks = [mark for mark in counts if number(cell, mark) is not None]
             if len(marks) == 1:
                 counts[marks[0]] += 1

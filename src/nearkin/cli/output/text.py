@@ -15,6 +15,7 @@ from nearkin.tables.frames import ColumnLike, uniquely_named
 MANY_CELLS = 2**16  # in a batch; Polars writes them ten times as fast, but has to be loaded
 # What a spreadsheet would run. "-5", "+44 20" and "@name" do nothing there.
 _FORMULA = re.compile(r"\s*(=.|[-+@].*([A-Za-z]\w*\s*\(|\|.*!))", re.DOTALL)
+_FORMULA_FOR_POLARS = r"^[\s\x1c-\x1f]*(=|[-+@](?s:.*)[(!])"  # it matches more, never less
 _OF_A_FORMULA = "=(!"  # each has one of these
 
 
@@ -68,8 +69,10 @@ def _may_run(cells: ColumnLike) -> bool:
     if isinstance(cells, np.ndarray) and cells.dtype.kind not in "OU":
         return False
     if str(getattr(cells, "dtype", "")) == "String":
-        return bool(cells.str.contains(rf"^\s*(=|[-+@](?s:.*)[{_OF_A_FORMULA}])").any())
-    text = "".join(map(str, listed(cells)))
+        return bool(cells.str.contains_any(list(_OF_A_FORMULA)).any()) and bool(
+            cells.str.contains(_FORMULA_FOR_POLARS).any()
+        )
+    text = "".join(map(str, cells.tolist() if isinstance(cells, np.ndarray) else listed(cells)))
     return any(sign in text for sign in _OF_A_FORMULA)
 
 

@@ -76,11 +76,14 @@ class TextFile:
         return 1.0 if self._file.closed else self._file.tell() / max(1, self.size)
 
     def lines(self) -> Iterator[str]:
+        return itertools.chain.from_iterable(self._runs())
+
+    def _runs(self) -> Iterator[list[str]]:
         self._text.seek(0)
         try:
-            yield self._text.readline().removeprefix("\ufeff")
+            yield [self._text.readline().removeprefix("\ufeff")]
             while lines := self._text.readlines(2**14):
-                yield from lines
+                yield lines
         except UnicodeError as error:
             raise ValueError(
                 f"{self._request.label} is not {self._text.encoding} ({error}). Give "

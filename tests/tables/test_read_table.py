@@ -290,7 +290,7 @@ def test_large_files_are_read_as_small_ones_are(tmp_path, monkeypatch, odd):
     for at, line in odd:
         lines.insert(at, line)
     (tmp_path / "a").write_bytes("".join(lines).encode())
-    monkeypatch.setattr(source, "BATCH_CELLS", 90), monkeypatch.setattr(text, "BATCH_CELLS", 90)
+    monkeypatch.setattr(source, "BATCH_CELLS", 90)
     monkeypatch.setattr(text, "LARGE_BYTES", 2**30)
     slow = batches(tmp_path / "a")
     monkeypatch.setattr(text, "LARGE_BYTES", 0)
@@ -316,10 +316,7 @@ def test_only_plain_numbers_and_dates_are_converted_at_once():
 
 @pytest.mark.parametrize("form", ["csv", "large csv", "parquet", "jsonl"])
 def test_batches_are_bounded_by_bytes(tmp_path, monkeypatch, form):
-    (
-        monkeypatch.setattr(source, "BATCH_BYTES", 20_000),
-        monkeypatch.setattr(text, "BATCH_BYTES", 20_000),
-    )
+    monkeypatch.setattr(source, "BATCH_BYTES", 20_000)
     monkeypatch.setattr(text, "LARGE_BYTES", 0 if form == "large csv" else 2**30)
     frame = pl.DataFrame({"x": range(500), "t": [f"{n} " + "word " * 200 for n in range(500)]})
     writers = {"parquet": frame.write_parquet, "jsonl": frame.write_ndjson}

@@ -76,9 +76,10 @@ class Ballot:
             some = self._part(part)
             tally = some.tally(labels, classes)
             winners[part] = tally.argmax(axis=1)
-            if nearest_wins:
+            best = tally[np.arange(len(tally)), winners[part]]
+            if nearest_wins and np.count_nonzero(tally == best[:, None]) > len(tally):  # any tie
                 votes = labels[some.rows]
-                leads = tally[some.owners, votes] == tally.max(axis=1)[some.owners]
+                leads = tally[some.owners, votes] == best[some.owners]
                 leading = np.flatnonzero(leads & (some.weights != 0))
                 queries, firsts = np.unique(some.owners[leading], return_index=True)
                 winners[part][queries] = votes[leading[firsts]]

@@ -17,7 +17,7 @@ from nearkin.tables.origin import Conventions, Origin
 from nearkin.tables.reader import ColumnReader
 from nearkin.tables.spelling import folded
 
-BATCH_CELLS, BATCH_BYTES = 2**19, 2**22  # a batch ends at whichever comes first
+BATCH_ROWS, BATCH_CELLS, BATCH_BYTES = 2**14, 2**19, 2**22  # a batch ends at whichever comes first
 LOOKED_AT = 1000  # rows that show a file's decimal mark and order of dates
 
 # A batch's columns, and the line of each row.
@@ -139,10 +139,14 @@ class Source(ABC):
     def batches(self, rows: int, size: int) -> Iterator[Batch]:
         """All rows, in batches of about so many rows or bytes at most."""
 
+    @property
+    def batch_size(self) -> tuple[int, int]:
+        """The most rows, and the most bytes."""
+        return max(1, min(BATCH_ROWS, BATCH_CELLS // len(self.names))), BATCH_BYTES
+
     def sheets(self, is_bounded: bool = True) -> Iterator[Sheet]:
         """All rows, in at least one sheet. The first shows the file's conventions."""
-        limits = max(1, BATCH_CELLS // len(self.names)), BATCH_BYTES
-        batches = self.batches(*(limits if is_bounded else (sys.maxsize, sys.maxsize)))
+        batches = self.batches(*(self.batch_size if is_bounded else (sys.maxsize, sys.maxsize)))
         batch: Batch | None = next(batches, ([()] * len(self.names), np.empty(0, np.int64)))
         file = None
         while batch is not None:

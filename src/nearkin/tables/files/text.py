@@ -17,7 +17,7 @@ from nearkin.tables import spelling
 from nearkin.tables.files import layout
 from nearkin.tables.files.layout import Row
 from nearkin.tables.files.records import Block, RecordSource
-from nearkin.tables.files.source import BATCH_BYTES, BATCH_CELLS, Request
+from nearkin.tables.files.source import Request
 from nearkin.tables.spelling import folded
 
 LARGE_BYTES = 2**22  # a larger file repays loading Polars
@@ -121,8 +121,8 @@ class TextSource(RecordSource):
         with self._explained():
             top = max(self.top, self._has_hint)
             yield from (row for row in splitter.rows(top + 1) if row[0] > top)
-            count = max(BATCH_CELLS // width, 2 * layout.FOOTER)
-            while lines := splitter.take(count, BATCH_BYTES):
+            count, size = self.batch_size
+            while lines := splitter.take(count + layout.FOOTER, size):
                 # What follows the last lines may show them to be a footer or a title.
                 plain = lines[: -layout.FOOTER]
                 columns = plain and read_block(plain, self.separator, width, self.suspects)

@@ -5,15 +5,21 @@ python benchmarks/switch_race.py SECTION ... [--match TEXT] [--seed N]
 
 import argparse
 import resource
+import time
+import warnings
 from functools import partial
 
+import known_outliers
 import numpy as np
+import pandas as pd
 import real
 import sklearn.impute
 import sklearn.neighbors
 from peers import THREADS
 from race import best_time, timed
 from run import duration
+from sklearn.ensemble import IsolationForest
+from sklearn.metrics import roc_auc_score
 
 import nearkin
 from nearkin.engines.planner import long_run
@@ -49,6 +55,7 @@ def imputer(random):
         found = nearkin.KNNImputer().fit(rows).transform(rows[:200])
         gaps = np.isnan(rows[:200])
         assert np.isclose(found, theirs.transform(rows[:200]))[gaps].mean() > 0.9  # but for ties
+        nearkin.KNNImputer().fit_transform(rows)  # loads any kernels
         ours = best_time(lambda: nearkin.KNNImputer().fit_transform(rows))
         seconds = best_time(lambda: theirs.transform(asked)) * len(rows) / len(asked)
         return compared(label, rows, ours, seconds)
@@ -124,7 +131,87 @@ def trees(random):
         yield label, partial(race, label, name, make, metric)
 
 
-SECTIONS = {section.__name__: section for section in (imputer, large, factor, trees)}
+def standardised(frame):
+    """Standardised numbers and one-hot categories, with NaN for the gaps of both."""
+    numbers = frame.select_dtypes("number").astype(float)
+    others = [
+        pd.get_dummies(frame[name], prefix=name).astype(float).mask(frame[name].isna(), axis=0)
+        for name in frame.columns.difference(numbers.columns)
+    ]
+    return pd.concat([(numbers - numbers.mean()) / numbers.std().replace(0, 1), *others], axis=1)
+
+
+def fills(random):
+    """Blank a share of all cells. Errors of numbers are in their column's standard deviations."""
+
+    def race(name, share):
+        truth = known_outliers.from_r(name)
+        truth = truth.sample(min(len(truth), 3000), random_state=0).reset_index(drop=True)
+        is_hidden = truth.notna() & (random.random(truth.shape) < share)
+        frame, start = truth.mask(is_hidden), time.perf_counter()
+        ours, report = nearkin.impute(frame)
+        seconds, points = time.perf_counter() - start, standardised(frame)
+        theirs = sklearn.impute.KNNImputer().set_output(transform="pandas").fit_transform(points)
+        numbers, labels = [], []
+        for line in (line for line in report.columns if line.method):
+            rows, known = is_hidden[line.name], frame[line.name]
+            wanted, found = truth[line.name][rows], ours[line.name][rows]
+            if line.name in points:
+                guessed = theirs[line.name][rows] * known.std() + known.mean()
+                misses = [(each - wanted) / known.std() for each in (found, guessed)]
+                claimed = min(line.error, line.baseline_error) / known.std()
+                sizes = [f(miss) for f in (mean_absolute, root_mean_square) for miss in misses]
+                numbers.append([claimed, *sizes])
+            else:
+                votes = theirs[[f"{line.name}_{label}" for label in known.dropna().unique()]][rows]
+                guessed = known.dropna().unique()[votes.to_numpy().argmax(axis=1)]
+                labels.append([(each != wanted).mean() for each in (found, guessed)])
+        claimed, *errors = np.mean(numbers, axis=0)
+        cells = [f"{claimed:.3f}", *(f"{a:.3f} / {b:.3f}" for a, b in (errors[:2], errors[2:]))]
+        cells.append("{:.1%} / {:.1%}".format(*np.mean(labels, axis=0)) if labels else "")
+        size = " × ".join(f"{n:,}" for n in frame.shape)
+        return f"| {name} | {size} | {share:.0%} | {' | '.join(cells)} | {duration(seconds)} |"
+
+    for name, share in (
+        ("ISLR/Auto", 0.1),
+        ("ISLR/Carseats", 0.1),
+        ("ISLR/Hitters", 0.3),
+        ("ISLR/Wage", 0.1),
+        ("AER/HMDA", 0.05),
+        ("mosaicData/SaratogaHouses", 0.2),
+        ("modeldata/Sacramento", 0.1),
+        ("MASS/crabs", 0.2),
+    ):
+        yield name, partial(race, name, share)
+
+
+def mean_absolute(misses):
+    return abs(misses).mean()
+
+
+def root_mean_square(misses):
+    return (misses**2).mean() ** 0.5
+
+
+def outliers(random):
+    def race(spec):
+        frame, is_outlier = known_outliers.load(*spec, random)
+        ranked = nearkin.outliers(frame).sort_values("row")
+        points = standardised(frame)
+        points = points.fillna(points.median()).to_numpy()
+        with warnings.catch_warnings(action="ignore"):
+            local = sklearn.neighbors.LocalOutlierFactor().fit(points).negative_outlier_factor_
+        forest = IsolationForest(random_state=0).fit(points).score_samples(points)
+        areas = [roc_auc_score(is_outlier, own) for own in (ranked["score"], -local, -forest)]
+        size = " × ".join(f"{n:,}" for n in frame.shape)
+        cells = " | ".join(f"{area:.3f}" for area in areas)
+        return f"| {spec[0]} | {size} | {is_outlier.sum():,} | {cells} |"
+
+    for spec in known_outliers.DEVELOPED_ON + known_outliers.UNSEEN:
+        yield spec[0], partial(race, spec)
+
+
+SECTIONS = {own.__name__: own for own in (imputer, large, factor, trees, fills, outliers)}
 
 
 def main():

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nearkin.engines.planner import warm_up
     from nearkin.index import Index
+    from nearkin.models.cleaning import impute, outliers
     from nearkin.models.curve import k_curve
     from nearkin.models.estimators import (
         BallTree,
@@ -49,9 +50,11 @@ __all__ = [
     "Recommender",
     "TableEncoder",
     "decision_regions",
+    "impute",
     "k_curve",
     "kneighbors_graph",
     "load",
+    "outliers",
     "radius_neighbors_graph",
     "read_table",
     "warm_up",
@@ -63,8 +66,10 @@ _HOMES = {
     "Recommender": "recommend",
     "TableEncoder": "tables",
     "decision_regions": "regions",
+    "impute": "models.cleaning",
     "k_curve": "models.curve",
     "load": "storage",
+    "outliers": "models.cleaning",
     "read_table": "tables",
     "warm_up": "engines.planner",
 }

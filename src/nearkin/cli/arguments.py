@@ -59,7 +59,8 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for describe in _predict, _fit, _explore, _similar, _search, _recommend, _warm_up:
+    of_tables = _predict, _fit, _explore, _similar, _impute, _outliers
+    for describe in *of_tables, _search, _recommend, _warm_up:
         name, text = describe.__name__[1:].replace("_", "-"), describe.__doc__ or ""
         summary, _, examples = text.partition("\n\n")
         command = commands.add_parser(
@@ -128,6 +129,36 @@ def _similar(command: argparse.ArgumentParser) -> None:
     add("--to", metavar="VALUE", required=True, help="the row to compare with")
     add("-k", type=count, help="how many rows (default: 10)")
     add("--metric", default="euclidean", help="such as manhattan or cosine (default: euclidean)")
+    add("-o", "--output", metavar="FILE", help=OUTPUT)
+    _columns(add)
+
+
+def _impute(command: argparse.ArgumentParser) -> None:
+    """Fill the gaps in numbers and categories from similar rows, and say how well that works.
+
+    nearkin impute penguins.csv -o whole.csv
+    nearkin impute survey.xlsx --only age --only income --missing unknown -o whole.xlsx
+    """
+    add = command.add_argument
+    add("table", metavar="TABLE", help=FORMATS)
+    add("--only", metavar="COL", action="append", default=[], help="fill only this; repeatable")
+    add("--json", action="store_true", help="print the report and the rows as JSON")
+    add("-o", "--output", metavar="FILE", help=OUTPUT)
+    _columns(add, has_weights=False)
+    command.set_defaults(weight=[])
+
+
+def _outliers(command: argparse.ArgumentParser) -> None:
+    """Rank the rows by how unlike the others they are, with the columns that set each apart.
+
+    nearkin outliers penguins.csv -n 10
+    nearkin outliers orders.csv --id order --ignore comment -o ranked.xlsx
+    """
+    add = command.add_argument
+    add("table", metavar="TABLE", help=FORMATS)
+    add("-n", type=count, help="how many rows (default: all)")
+    add("--id", metavar="COL", help="a column that names the rows, to name each one's nearest")
+    add("--json", action="store_true", help="print the rows as JSON")
     add("-o", "--output", metavar="FILE", help=OUTPUT)
     _columns(add)
 
@@ -207,11 +238,12 @@ def _learning(command: argparse.ArgumentParser, needs_target: bool = True) -> No
     _columns(add)
 
 
-def _columns(add: Callable[..., object]) -> None:
+def _columns(add: Callable[..., object], has_weights: bool = True) -> None:
     add = functools.partial(add, action="append", default=[])
-    add("--ignore", metavar="COL", help="leave a column out; repeatable, like the next two")
+    add("--ignore", metavar="COL", help="leave a column out; repeatable, like what follows")
     add("--kind", type=kind, metavar="COL=KIND", help="number, category, date, list or text")
-    add("--weight", type=weight, metavar="COL=N", help="how much a column counts; 1 is usual")
+    if has_weights:
+        add("--weight", type=weight, metavar="COL=N", help="how much a column counts; 1 is usual")
 
 
 def _reading(add: Callable[..., object]) -> None:

@@ -23,7 +23,7 @@ def read_options(options: Namespace) -> ReadOptions:
 
 
 def column_choices(
-    source: Source, options: Namespace, subject: str
+    source: Source, options: Namespace, subject: str | None = None
 ) -> tuple[dict[str, str], dict[str, float]]:
     """The kinds and weights that `--ignore`, `--kind` and `--weight` give to the other columns."""
     kinds = {source.find(name): kind for name, kind in options.kind}
@@ -33,6 +33,6 @@ def column_choices(
         raise ValueError(
             f"{subject} is what the command is about, so it cannot be changed or left out."
         )
-    if len(source.names) == 1:
+    if subject is not None and len(source.names) == 1:
         raise ValueError(f"{source.label} has only one column. If that is wrong, give --separator.")
     return kinds, weights

@@ -21,6 +21,15 @@ from nearkin.tables.reader import ColumnReader
 MOST_COLUMNS = 20_000
 
 
+def checked_weights(given: Mapping[Any, float] | None, table: Table) -> dict[str, float]:
+    """The user's `column_weights`, by the names of this table's columns."""
+    weights = by_name(given, table)
+    for name, weight in weights.items():
+        if not (isinstance(weight, int | float | np.number) and 0 <= weight <= 1e6):
+            raise ValueError(f"The weight of {name!r} must be from 0 to 1e6, not {weight!r}.")
+    return weights
+
+
 class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
     """What estimators of raw tables share: deciding how columns are read, and reading them."""
 
@@ -41,10 +50,7 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
                 f"X has {shape[1]:,} columns; the limit is {MOST_COLUMNS:,}. Give rows that are "
                 "already numbers to KNeighborsClassifier or KNeighborsRegressor."
             )
-        weights = by_name(self.column_weights, table)
-        for name, weight in weights.items():
-            if not (isinstance(weight, int | float | np.number) and 0 <= weight <= 1e6):
-                raise ValueError(f"The weight of {name!r} must be from 0 to 1e6, not {weight!r}.")
+        weights = checked_weights(self.column_weights, table)
         unwanted = {name: "ignore" for name, weight in weights.items() if not weight}
         kinds = dict.fromkeys(unused, "ignore") | by_name(self.column_kinds, table)
         typed = infer(table, kinds | unwanted)

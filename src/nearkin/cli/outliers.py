@@ -1,0 +1,53 @@
+"""`nearkin outliers`."""
+
+from argparse import Namespace
+
+from nearkin.cli import console
+from nearkin.cli.columns import column_choices, read_options
+from nearkin.cli.destination import check_destination
+from nearkin.cli.output import open_results
+from nearkin.models.cleaning.unusual import Ranking, rank
+from nearkin.tables import spelling
+from nearkin.tables.files import Sheet, open_table
+
+EXPLAINED_ROWS = 5
+
+
+def run(options: Namespace) -> None:
+    check_destination(options.output, options.table)
+    wanted = [options.id] if options.id else []
+    with open_results(options.output, options.json) as results:
+        with open_table(options.table, read_options(options), wanted) as source:
+            sheet, name = source.whole(), options.id and source.find(options.id)
+        kinds, weights = column_choices(source, options)
+        kinds |= {name: "ignore"} if name else {}
+        console.progress("Comparing rows", None)
+        ranking = rank(sheet.table(), options.n, kinds, weights, None)
+        console.say(_report(sheet, ranking))
+        added = ranking.named()
+        if name:
+            added.append(("nearest_id", sheet.take(ranking.nearest).columns[name]))
+        results.write(sheet.take(ranking.rows).as_saved(), added)
+    if options.output not in (None, "-"):
+        console.say(f"\nWrote {results.count:,} rows to {options.output}.")
+
+
+def _report(sheet: Sheet, ranking: Ranking) -> str:
+    used = [f"{reader.name} ({reader.kind})" for reader in ranking.readers if reader.is_used]
+    unused = [f"{reader.name} ({reader.note})" for reader in ranking.readers if not reader.is_used]
+    lines = [f"Compared {len(sheet):,} rows by {', '.join(used)}"]
+    lines += [f"Left out: {', '.join(unused)}"] * bool(unused)
+    lines += ["", "The most unusual rows (an ordinary one scores about 1):"]
+    for at, row in enumerate(ranking.rows[:EXPLAINED_ROWS]):
+        other, names = ranking.nearest[at], ranking.columns[at]
+        own, theirs = (
+            ", ".join(f"{name} {_cell(sheet, name, each)}" for name in names)
+            for each in (row, other)
+        )
+        lines.append(f"{ranking.scores[at]:6.2f}  {sheet.origin.line(row)}: {own}")
+        lines.append(f"{'':8}nearest is {sheet.origin.line(other)}: {theirs}")
+    return "\n".join(line.rstrip(": ") if line.startswith(" ") else line for line in lines)
+
+
+def _cell(sheet: Sheet, name: str, row: int) -> str:
+    return " ".join(spelling.label(sheet.columns[name][int(row)]).split())[:40] or "?"

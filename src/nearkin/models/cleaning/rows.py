@@ -1,0 +1,73 @@
+"""A table as both jobs read it: its values, its encoders, and which of its cells are gaps."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from nearkin.base.arrays import Mask
+from nearkin.tables import spelling
+from nearkin.tables.column_encoders import ColumnEncoder
+from nearkin.tables.frames import Column, Table
+from nearkin.tables.inference import GivenKinds, TypedTable, fit_encoders, infer
+from nearkin.tables.reader import ColumnReader
+
+MOST_COLUMNS = 2000
+# What programs write for a gap. "None" and "-" are not here, since they are as often real labels.
+WRITTEN_GAPS = frozenset(["NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"])
+_TWO_LETTERS = re.compile(r"[A-Z]{2}|")
+
+
+@dataclass(frozen=True)
+class Rows:
+    cells: Table  # as the user gave them
+    readers: list[ColumnReader]
+    read: Table  # the columns in use
+    encoders: list[ColumnEncoder]
+
+    @classmethod
+    def of(cls, table: Table, kinds: GivenKinds | None) -> Self:
+        if not len(table) or not table.columns:
+            raise ValueError("The table has no cells.")
+        if len(table.columns) > MOST_COLUMNS:
+            raise ValueError(
+                f"The table has {len(table.columns):,} columns; the limit is {MOST_COLUMNS:,}. "
+                "For so many numbers, use KNNImputer or LocalOutlierFactor."
+            )
+        typed = infer(table, kinds)
+        read = _without_written_gaps(table, typed)
+        return cls(table, typed.readers, read, fit_encoders(typed.readers, read))
+
+    def unknown(self, reader: ColumnReader) -> tuple[Mask, Mask]:
+        """Which of a column's cells are gaps, and which hold text that is not of its kind."""
+        column, strays = self.read.columns.get(reader.name), set(reader.strays)
+        if column is not None and column.codes is None:
+            is_unknown = np.asarray(np.isnan(column.values).reshape(len(column), -1).any(axis=1))
+            if not strays:
+                return is_unknown, np.zeros(len(column), bool)
+            cells, codes = self.cells[reader.name].coded()
+            is_stray = np.array([spelling.label(cell) in strays for cell in cells])[codes]
+            return is_unknown & ~is_stray, is_unknown & is_stray
+        cells, codes = (self.read if reader.kind == "category" else self.cells)[reader.name].coded()
+        is_gap = np.array([not spelling.label(cell) for cell in cells], bool)[codes]
+        return is_gap, np.zeros(len(codes), bool)
+
+
+def _without_written_gaps(table: Table, typed: TypedTable) -> Table:
+    """The values. A word such as NA is a gap among labels too, if the table's numbers have it."""
+    numbers = (table[reader.name] for reader in typed.readers if reader.kind == "number")
+    words = WRITTEN_GAPS & {
+        cell.strip()
+        for column in numbers
+        if column.codes is not None
+        for cell in column.values
+        if isinstance(cell, str)
+    }
+    columns: dict[str, Column] = dict(typed.values.columns)
+    for name in (reader.name for reader in typed.readers if reader.kind == "category" and words):
+        labels = columns[name].coded()[0].tolist()
+        # Among codes such as EU and US, NA is North America or Namibia.
+        if not words.isdisjoint(labels) and not all(map(_TWO_LETTERS.fullmatch, labels)):
+            columns[name] = columns[name].mapped(["" if own in words else own for own in labels])
+    return replace(typed.values, columns=columns)

@@ -25,7 +25,6 @@ LISTED = {
     "commands": "tuning_race.commands",
     "interfaces": "interface_race.interfaces",
     "peak": "peak.rates",
-    "first": "first_run.table",
 }
 SECTIONS = ("search", "metrics", "estimators", "footprint", *LISTED)
 PACKAGES = "numba faiss-cpu scikit-learn scikit-learn-intelex scipy pykdtree napf sparse_dot_topn"

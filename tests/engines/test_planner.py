@@ -137,6 +137,15 @@ def test_hamming_queries_need_not_be_binary(compiled):
         assert_exact(engine.nearest(queries, 9, 1), all_distances(rows, queries, "hamming"))
 
 
+def test_a_first_lone_query_imports_nothing_heavy(tmp_path):
+    code = """
+    for metric in "euclidean", "manhattan", "chebyshev", "hamming":
+        print(nearkin.Index(rows, metric).search(rows[7], 2)[1][0, 0], end=" ")
+    print({"numba", "scipy.spatial"} & set(sys.modules))
+    """
+    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == "7 7 7 7 set()"
+
+
 def test_first_jobs_of_moderate_size_never_import_numba(tmp_path):
     code = """
     import scipy.sparse

@@ -4,6 +4,7 @@ An estimate need not be a distance: it need only tell, under a proven bound, whi
 in an answer. `PairwiseEngine` measures the others exactly.
 """
 
+import sys
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -111,6 +112,8 @@ class Gaps(Estimator):
     """
 
     def estimate(self, rows: Array, queries: Array) -> Array:
+        if len(queries) == 1 and "scipy.spatial" not in sys.modules:  # importing it takes longer
+            return self.metric.totals(rows, queries[0])[:, None]
         from scipy.spatial.distance import cdist
 
         form, weights = self.metric.form, self.metric.weights

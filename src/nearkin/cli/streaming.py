@@ -1,6 +1,7 @@
 """Keep the cores busy on a long file: predict one batch while the next is read."""
 
 import contextvars
+from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -13,7 +14,7 @@ from nearkin.tables.files import Sheet
 from nearkin.tables.inference import TypedTable
 
 WORKERS = 2  # so that one searches, on all cores, while the other counts votes on one
-NEIGHBOURS = 2**19  # that a worker holds at a time
+NEIGHBOURS = 2**18  # that a worker holds at a time
 
 Answers = dict[str, Array]
 
@@ -23,15 +24,20 @@ def answered(
 ) -> Iterator[tuple[Sheet, TypedTable, Answers]]:
     """Each batch with the model's answers, in order."""
 
-    def joined(futures: list[Future[Answers]]) -> Answers:
+    def oldest() -> tuple[Sheet, TypedTable, Answers]:
+        sheet, table, futures = waiting.popleft()
         parts = [future.result() for future in futures]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return (
+            sheet,
+            table,
+            {name: np.concatenate([own[name] for own in parts]) for name in parts[0]},
+        )
 
-    size, waiting = max(1, NEIGHBOURS // max(model.n_neighbors_, 16)), None
-    pool = ThreadPoolExecutor(WORKERS)
+    size, pool = max(1, NEIGHBOURS // max(model.n_neighbors_, 16)), ThreadPoolExecutor(WORKERS)
+    waiting = deque[tuple[Sheet, TypedTable, list[Future[Answers]]]]()
     try:
-        for sheet, table in batches:
-            if waiting is None and len(table) <= size:  # a short job needs no threads
+        for count, (sheet, table) in enumerate(batches):
+            if not count:  # a short job needs no threads
                 yield sheet, table, model.answers(table, coverage)
                 continue
             futures = [
@@ -40,10 +46,10 @@ def answered(
                 )
                 for part in pieces(len(table), size)
             ]
-            if waiting:
-                yield *waiting[:2], joined(waiting[2])
-            waiting = sheet, table, futures
-        if waiting:
-            yield *waiting[:2], joined(waiting[2])
+            waiting.append((sheet, table, futures))
+            if len(waiting) > WORKERS:
+                yield oldest()
+        while waiting:
+            yield oldest()
     finally:
         pool.shutdown(cancel_futures=True)

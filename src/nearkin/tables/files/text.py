@@ -25,6 +25,7 @@ HEAD_BYTES = 2**22  # that decide the encoding
 # Likeliest first. More would be guessed wrongly more often than they are met. An option takes any.
 ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be cp1252 cp1251 cp932 gb18030 cp949"
 SEPARATORS = "::", "\t", ";", ",", "|"  # the rarer in ordinary text, the earlier
+SAMPLED_TEXT, LEAST_LINES = 2**17, 20  # characters and lines that show the separator
 SPACES = " "  # as a separator, it stands for any run of spaces and tabs
 _STAND_IN = "\x1f"  # for a longer separator, since the csv module takes one character
 _TAB_OR_QUOTED = re.compile(r'("[^"]*")|\t')
@@ -233,13 +234,14 @@ def _other_quoting(text: str, separator: str, skips_spaces: bool) -> list[str] |
 
 def choose_separator(lines: list[str], wanted: Collection[str]) -> str:
     """The one that shows a wanted name, and then cuts the most rows to the same length."""
-    names = set(map(folded, wanted))
+    names, ends = set(map(folded, wanted)), itertools.accumulate(map(len, lines))
+    lines = lines[: max(LEAST_LINES, sum(end < SAMPLED_TEXT for end in ends))]
     cuts = {separator: _first_rows(lines, separator) for separator in (*SEPARATORS, SPACES)}
 
     def merit(separator: str) -> tuple[bool, int]:
         rows = cuts[separator]
         for at, cells in enumerate(rows):
-            if len(cells) > 1 and names.intersection(map(folded, cells)):
+            if names and len(cells) > 1 and names.intersection(map(folded, cells)):
                 return True, sum(len(row) == len(cells) for row in rows[at:])
         return False, max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
 

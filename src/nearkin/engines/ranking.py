@@ -89,8 +89,9 @@ def _count_off(values: Array, count: int, rank: int) -> tuple[float, int]:
 
 
 @inlined
-def _precedes(distances: Floats, numbers: Ints, a: int, b: int) -> object:
-    return distances[a] < distances[b] or (distances[a] == distances[b] and numbers[a] < numbers[b])
+def _precedes(distances: Floats, numbers: Ints, a: int, b: int) -> bool:
+    first, second = distances[a], distances[b]
+    return bool(first < second or (first == second and numbers[a] < numbers[b]))
 
 
 @inlined

@@ -74,7 +74,7 @@ UNSEEN = [
 ]
 
 
-# For these three kinds, the first table of each list was used in development.
+# Of each of these three kinds, only the first table was used in development, and Births.
 DATED = [
     Table("modeldata", "hotel_rates", "avg_price_per_room", True, by="arrival_date"),
     Table("modeldata", "Chicago", "ridership", True, by="date"),

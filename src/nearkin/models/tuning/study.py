@@ -29,6 +29,7 @@ SAMPLED_CELLS = 2**22
 SCORED_ROWS = 600  # on a smaller table, the whole tuning is repeated until so many are held out
 VALIDATED_ROWS, RARE_ROWS = 1500, 100  # wanted for the choices: in all, and outside the majority
 SIDE_ROWS, SIDE_VALIDATED = 3000, 600  # the same for a later score that the user did not ask for
+PERIOD_NOISE = 0.1  # the rows of a period err together, so a smaller gain on a few periods is luck
 CURVE_ROWS = 500  # training rows behind the training scores of the k curve
 
 _log = logging.getLogger("nearkin")
@@ -125,7 +126,8 @@ class Study:
         other = chosen(timeless)
         assert other.verdict is not None
         assert choice.verdict is not None
-        return other if other.verdict.unless_beaten_by(choice.verdict) is other.verdict else choice
+        loss, other_loss = choice.verdict.losses.mean(), other.verdict.losses.mean()
+        return other if other_loss < loss - PERIOD_NOISE * abs(loss) else choice
 
     def _inner_splits(self, rows: Numbers, target: Target, wanted: int) -> list[Split]:
         if target.classes:

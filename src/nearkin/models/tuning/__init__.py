@@ -4,7 +4,7 @@ auto         what both share; `classifier` and `regressor` add their own answers
 roles        `groups`, `time` and `ids`          order, splits, dates   which rows go where
 study        one fit, from start to end          held_out               the honest scores
 choose       the settings; `judge` compares      trial                  the rows to try them on
-trend        the additive model                  weights                how much each column counts
+trend        the additive model, with `pairs`    weights                how much each column counts
 table_model  a model with fixed `settings`       embedding              its coordinates
 summary      the report; `summarise` fills it    explanation, notices   what goes with an answer
 """

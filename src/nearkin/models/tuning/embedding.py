@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from nearkin.base.arrays import Array
 from nearkin.base.threads import pieces
 from nearkin.models.model import Target
+from nearkin.models.tuning.pairs import trend_basis
 from nearkin.models.tuning.settings import Settings
 from nearkin.models.tuning.trend import Design, fit_trends
 from nearkin.tables.column_encoders import ColumnEncoder
-from nearkin.tables.coordinates import coordinates, side_by_side
+from nearkin.tables.coordinates import coordinates
 from nearkin.tables.frames import Table
 
 CHUNK_CELLS = 2**20  # encoded at a time
@@ -29,6 +30,7 @@ class Embedding:
     trend: Array | None  # coefficients for the bases of the encoders in `trending`, side by side
     trending: list[int]
     trend_shares: Array  # what each of those encoders adds to the trend's variance
+    paired: list[int]  # the encoders of which each two have a term in the trend
 
     @classmethod
     def fit(
@@ -37,24 +39,30 @@ class Embedding:
         encoders = [each for each in encoders if each.key not in settings.unused]
         weights = list(map(settings.weight, encoders))
         if not settings.trend_weight:
-            return cls(encoders, weights, None, [], np.empty(0))
+            return cls(encoders, weights, None, [], np.empty(0), [])
         trending = [
             at for at, each in enumerate(encoders) if each.column not in settings.given_weights
         ]
         some = slice(min(TREND_ROWS, max(1000, TREND_CELLS // len(trending))))
-        design = Design([encoders[at] for at in trending], read.take(some))
+        paired = [at for at in trending if encoders[at].key in settings.paired]
+        design = Design(
+            [encoders[at] for at in trending], [encoders[at] for at in paired], read.take(some)
+        )
         trends, shares = fit_trends(design, target.take(some), [np.arange(design.count)])
         scale = settings.trend_weight
-        return cls(encoders, weights, trends[0] * np.float32(scale), trending, shares * scale**2)
+        return cls(
+            encoders, weights, trends[0] * np.float32(scale), trending, shares * scale**2, paired
+        )
 
     def coordinates(self, read: Table) -> NDArray[np.float32]:
         extra = 0 if self.trend is None else self.trend.shape[1]
         points = coordinates(self.encoders, self.weights, read, spare=extra)
         if self.trend is not None:
             trending = [self.encoders[at] for at in self.trending]
-            parts = pieces(len(read), max(1024, CHUNK_CELLS // len(trending)))
+            paired = [self.encoders[at] for at in self.paired]
+            parts = pieces(len(read), max(1024, CHUNK_CELLS // (len(trending) + len(paired) ** 2)))
             for part in parts:
-                basis = side_by_side(trending, read.take(part) if parts[1:] else read)
+                basis = trend_basis(trending, paired, read.take(part) if parts[1:] else read)
                 points[part, -extra:] = basis @ self.trend
         return points
 
@@ -70,9 +78,14 @@ class Embedding:
 
     def state(self) -> dict[str, Any]:
         own = {key: getattr(self, key) for key in SAVED_FIELDS}
-        return own | {"aspects": [encoder.state() for encoder in self.encoders]}
+        return own | {
+            "paired": self.paired,
+            "aspects": [encoder.state() for encoder in self.encoders],
+        }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         encoders = list(map(ColumnEncoder.from_state, state["aspects"]))
-        return cls(encoders, *(state[key] for key in SAVED_FIELDS))
+        return cls(
+            encoders, **{key: state[key] for key in SAVED_FIELDS}, paired=state.get("paired", [])
+        )

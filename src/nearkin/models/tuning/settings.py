@@ -25,6 +25,7 @@ class Settings:
     metric: str = "euclidean"
     weights: dict[Key, float] | None = None  # learned. Without them every encoder has a weight of 1
     trend_weight: float = 0.0
+    paired: list[Key] = field(default_factory=list)  # each two of these have a term in the trend
     given_weights: dict[str, float] = field(default_factory=dict)  # by column
     unused: list[Key] = field(default_factory=list)  # encoders that would mislead about later rows
 

@@ -106,8 +106,11 @@ class Study:
         read, target = self.read.take(rows), self.target.take(rows)
         splits = self._inner_splits(rows, target, SIDE_VALIDATED if is_quick else VALIDATED_ROWS)
 
+        # Pairs would follow what one period happens to have in common.
+        may_pair = not is_quick and not self.is_for_future
+
         def chosen(used: list[ColumnEncoder]) -> _Choice:
-            trial = Trial(read, used, target, splits, self.constraints.n_jobs)
+            trial = Trial(read, used, target, splits, self.constraints.n_jobs, may_pair)
             verdict = choose(trial, self.constraints)
             unused = sorted({each.key for each in encoders} - {each.key for each in used})
             return _Choice(replace(verdict.settings, unused=unused), verdict, trial)

@@ -1,5 +1,5 @@
 """The trend: an additive model of the target, with a smooth function for each amount and a number
-for each category or word.
+for each category or word. A few columns may also get terms in `pairs`.
 
 It predicts nothing for the user. Its outputs become axes of the space, along which the target
 changes most, and the size of each encoder's part is a first guess at that encoder's weight.
@@ -9,6 +9,7 @@ gradients. Each encoder's penalty is learned from its own fit (MacKay's evidence
 useless columns fade. All splits and outputs are solved together, as the columns of one array.
 """
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -17,9 +18,9 @@ from scipy.special import expit
 
 from nearkin.base.arrays import Array
 from nearkin.models.model import Target
+from nearkin.models.tuning.pairs import pair_sizes, trend_basis
 from nearkin.models.tuning.target import trend_outputs
 from nearkin.tables.column_encoders import Amount, ColumnEncoder, Cycle
-from nearkin.tables.coordinates import side_by_side
 from nearkin.tables.frames import Table
 
 ROUNDS, STEPS = 7, 6  # of Newton's method, and of conjugate gradients in each
@@ -32,9 +33,14 @@ class Design:
     """The encoders' bases, centred, and turned so that each one's items are uncorrelated and
     equally likely in advance. What is left to precondition is how columns go with each other."""
 
-    def __init__(self, encoders: list[ColumnEncoder], read: Table) -> None:
-        self.basis, self.count = side_by_side(encoders, read), len(read)
-        self.sizes = np.array([encoder.size for encoder in encoders])
+    def __init__(
+        self, encoders: list[ColumnEncoder], paired: list[ColumnEncoder], read: Table
+    ) -> None:
+        self.basis, self.count = trend_basis(encoders, paired, read), len(read)
+        self.sizes = np.array([encoder.size for encoder in encoders] + pair_sizes(paired))
+        keys = [encoder.key for encoder in encoders]
+        paired_at = [keys.index(encoder.key) for encoder in paired]
+        self.pairs = np.array(list(itertools.combinations(paired_at, 2)), int).reshape(-1, 2)
         self.starts, size = np.cumsum(self.sizes) - self.sizes, self.sizes.sum()
         items, values = self.basis.indices, self.basis.data
         self.means = (np.bincount(items, values, size) / self.count).astype(np.float32)
@@ -43,7 +49,7 @@ class Design:
         knots = {
             at: each.knots for at, each in enumerate(encoders) if isinstance(each, Amount | Cycle)
         }
-        is_smooth = np.isin(np.arange(len(encoders)), list(knots))
+        is_smooth = np.isin(np.arange(len(self.sizes)), list(knots))
         plain = np.flatnonzero(np.repeat(~is_smooth, self.sizes))
         blocks = [(np.ones(len(plain)), plain, plain)]
         for own in np.unique(self.sizes[is_smooth]):
@@ -107,6 +113,8 @@ def fit_trends(design: Design, target: Target, trains: list[Array]) -> tuple[lis
     ]
     squares = np.square(np.mean(np.hsplit(fit.values, len(trains)), axis=0)).sum(axis=1)
     shares = np.add.reduceat(squares * design.variances, design.starts, dtype=np.float64)
+    shares, of_pairs = np.split(shares, [len(shares) - len(design.pairs)])
+    np.add.at(shares, design.pairs, of_pairs[:, None] / 2)
     return trends, shares / (shares.sum() or 1)
 
 

@@ -11,7 +11,8 @@ from nearkin.base.threads import pieces
 from nearkin.index import Index
 from nearkin.models.model import Target
 from nearkin.models.tuning import weights
-from nearkin.models.tuning.settings import Settings
+from nearkin.models.tuning.pairs import can_pair
+from nearkin.models.tuning.settings import Key, Settings
 from nearkin.models.tuning.splits import Split
 from nearkin.models.tuning.target import trend_outputs
 from nearkin.models.tuning.trend import Design, fit_trends
@@ -21,6 +22,8 @@ from nearkin.tables.frames import Table
 
 CANDIDATES = 32  # neighbours in the loss that weights are learned on
 MOST_ROUNDS, WORTH_A_ROUND = 5, 0.03  # of searching and learning; the gain that earns another
+PAIRED, PAIRED_ROWS = 6, 2000  # the encoders that make pairs; the rows that those need
+WORTH_PAIRS = 0.02  # the share of what the trend leaves unexplained that pairs must explain
 MOST_GAPS = 2**25  # groups × pairs in that loss
 CACHED_CELLS = 2**16
 NEGLIGIBLE = 0.02  # of the largest squared weight; dropping such columns narrows the search
@@ -38,6 +41,7 @@ class Trial:
         target: Target,
         splits: list[Split],
         n_jobs: int | None,
+        may_pair: bool,
     ) -> None:
         self.encoders, self.target, self.splits, self._n_jobs = encoders, target, splits, n_jobs
         self.asked = np.concatenate([test for _, test in splits])
@@ -45,6 +49,7 @@ class Trial:
         self.most = min(len(train) for train, _ in splits)
         self._read, self._plain = read, coordinates(encoders, [1] * len(encoders), read)
         self._trends = [self._plain[:, :0]] * len(splits)
+        self._may_pair = may_pair and len(target) >= PAIRED_ROWS
 
     def search(self, settings: Settings, k: int) -> Neighbours:
         """The neighbours of every held-out row."""
@@ -63,9 +68,7 @@ class Trial:
         free = [encoder for encoder, own in zip(self.encoders, is_free, strict=True) if own]
         if not free:
             return None
-        design = Design(free, self._read)
-        trends, shares = fit_trends(design, self.target, [train for train, _ in self.splits])
-        self._trends = [design.basis @ trend for trend in trends]
+        paired, shares, merit = self._fit_trends(free)
 
         def scaled(squares: Array) -> Settings:
             """To a mean square of 1 for each column, like the weights that a user gives."""
@@ -73,11 +76,11 @@ class Trial:
             by_key = {
                 encoder.key: size for encoder, size in zip(free, sizes.tolist(), strict=False)
             }
-            return replace(start, weights=by_key, trend_weight=float(sizes[-1]))
+            return replace(start, weights=by_key, trend_weight=float(sizes[-1]), paired=paired)
 
         sizes = np.sqrt(shares) + 1e-9
         guess = BY_PART * sizes / sizes.sum() + EQUALLY / len(free)
-        guess = squares = np.append(guess, FOR_TREND * self._trend_merit())
+        guess = squares = np.append(guess, FOR_TREND * merit)
         asked = self.asked[: max(100, MOST_GAPS // (CANDIDATES * len(guess)))]
         for _ in range(MOST_ROUNDS):
             own = replace(scaled(squares), metric="euclidean")
@@ -88,11 +91,33 @@ class Trial:
                 break
         return scaled(np.where(squares < NEGLIGIBLE * squares[:-1].max(), 0, squares))
 
-    def _trend_merit(self) -> float:
+    def _fit_trends(self, free: list[ColumnEncoder]) -> tuple[list[Key], Array, float]:
+        """Fit a trend for each split, with terms for pairs if held-out rows bear those out.
+
+        Gives the encoders that are paired, each encoder's share in the trend, and its merit.
+        """
+        self._trends, shares = self._trends_with(free, [])
+        merit = self._merit(self._trends)
+        ranked = [at for at in np.argsort(-shares, kind="stable").tolist() if can_pair(free[at])]
+        paired = [free[at] for at in sorted(ranked[:PAIRED])]
+        if len(paired) > 1 and self._may_pair:
+            trends, paired_shares = self._trends_with(free, paired)
+            paired_merit = self._merit(trends)
+            if 1 - paired_merit**2 < (1 - WORTH_PAIRS) * (1 - merit**2):
+                self._trends = trends
+                return [each.key for each in paired], paired_shares, paired_merit
+        return [], shares, merit
+
+    def _trends_with(
+        self, free: list[ColumnEncoder], paired: list[ColumnEncoder]
+    ) -> tuple[list[Array], Array]:
+        design = Design(free, paired, self._read)
+        trends, shares = fit_trends(design, self.target, [train for train, _ in self.splits])
+        return [design.basis @ trend for trend in trends], shares
+
+    def _merit(self, trends: list[Array]) -> float:
         """How well the trend follows the target on held-out rows, from near 0 to 1."""
-        trend = np.vstack(
-            [own[test] for own, (_, test) in zip(self._trends, self.splits, strict=True)]
-        )
+        trend = np.vstack([own[test] for own, (_, test) in zip(trends, self.splits, strict=True)])
         outputs = trend_outputs(self.target)[self.asked]
         trend, outputs = trend - trend.mean(axis=0), outputs - outputs.mean(axis=0)
         sizes = np.sqrt((trend * trend).sum() * (outputs * outputs).sum()) + 1e-9

@@ -79,7 +79,7 @@ KINDS = {
 }
 
 
-def line(name, values):
+def figures_line(name, values):
     return f"| {name} | " + " | ".join("" if v != v else f"{v:.3f}" for v in values) + " |"
 
 
@@ -89,10 +89,11 @@ def report(kind):
     found = {}
     for table in group:
         found[table] = np.mean([measure(table, seed) for seed in SEEDS], axis=0)
-        yield line(table.label, found[table])
+        yield figures_line(table.label, found[table])
+    unseen = [table for table in group[1:] if table.name not in ("Chicago", "Births")]
     for name, is_numeric in ("accuracy", False), ("R²", True):
-        if own := [found[table] for table in group[1:] if table.is_numeric == is_numeric]:
-            yield line(f"**Mean {name}, without the first table**", np.mean(own, axis=0))
+        if own := [found[table] for table in unseen if table.is_numeric == is_numeric]:
+            yield figures_line(f"**Mean {name}, unseen tables**", np.mean(own, axis=0))
     yield ""
 
 

@@ -74,7 +74,8 @@ UNSEEN = [
 ]
 
 
-# Of each of these three kinds, only the first table was used in development, and Births.
+# Of each of these three kinds, only the first table was used in development; also Chicago and
+# Births.
 DATED = [
     Table("modeldata", "hotel_rates", "avg_price_per_room", True, by="arrival_date"),
     Table("modeldata", "Chicago", "ridership", True, by="date"),

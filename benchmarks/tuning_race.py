@@ -1,5 +1,6 @@
 """The Auto estimators' quality, and the speed of tuning and of the command line."""
 
+import json
 import os
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import numpy as np
 import real
 import sklearn.neighbors
 import tables
+from honesty import auto, coverage, figures_line
 from peers import THREADS
 from race import best_time, timed
 from sklearn.model_selection import GridSearchCV
@@ -19,6 +21,7 @@ from sklearn.model_selection import GridSearchCV
 import nearkin
 
 HERE = Path(__file__).parent
+PEERS = "boosting", "catboost"
 LARGE = [
     tables.Table("ggplot2", "diamonds", "cut", False),
     tables.Table("AER", "CPS1988", "wage", True),
@@ -41,31 +44,43 @@ nearkin.AutoKNNClassifier().fit(frame, y)
 """
 
 
-def auto(table):
-    return nearkin.AutoKNNRegressor() if table.is_numeric else nearkin.AutoKNNClassifier()
+def _figures(model, asked, truth):
+    """Accuracy or R², and for classes the log loss."""
+    if not hasattr(model, "predict_proba"):
+        return model.score(asked, truth), np.nan
+    is_true = model.classes_ == truth[:, None]
+    chances = model.predict_proba(asked)[is_true]
+    return model.score(asked, truth), -np.log(np.maximum(chances, 1e-15)).mean()
+
+
+def peer_figures(name, table, seed):
+    """A peer's figures. They take far longer than ours, so they are kept on disk."""
+    path = HERE / "data" / "quality" / f"{name} {table.label} {seed}.json"
+    if not path.exists():
+        rows, asked, y, truth = table.split(seed)
+        peer = getattr(tables, name)(table.is_numeric, rows).fit(rows, y)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(_figures(peer, asked, truth)))
+    return json.loads(path.read_text())
 
 
 def quality(seed):
     """Lines of a table for each group of tables."""
     warnings.simplefilter("ignore", UserWarning)
+    heads = "Boosting", "CatBoost", "nearkin", "It says", "In 90% interval", "CatBoost's log loss"
     for title, group in ("Developed on", tables.DEVELOPED_ON), ("Unseen", tables.UNSEEN):
-        models = "Grid search", "Boosting", "nearkin"
-        yield line(title, "Rows", *models, "Its own estimate", "In 90% interval")
-        yield "|---|--:|--:|--:|--:|--:|--:|"
-        scores = []
+        yield line(title, *heads, "nearkin's")
+        yield "|---|" + "--:|" * 7
+        found = []
         for table in group:
             rows, asked, y, truth = table.split(seed)
-            model, covered = auto(table).fit(rows, y), ""
-            peers = tables.grid_search(table.is_numeric), tables.boosting(table.is_numeric, rows)
-            scores.append([each.fit(rows, y).score(asked, truth) for each in peers])
-            scores[-1] += [model.score(asked, truth), model.summary().score]
-            if table.is_numeric:
-                low, high = model.predict_interval(asked, 0.9).T
-                covered = f"{((low <= truth) & (truth <= high)).mean():.1%}"
-            yield line(table.label, f"{len(y):,}", *map("{:.3f}".format, scores[-1]), covered)
-        grid, boosting, ours, _ = means = np.mean(scores, axis=0)
-        way = f"**Mean: {(ours - grid) / (boosting - grid):.0%} of the way**"
-        yield line(way, "", *map("{:.3f}".format, means), "")
+            model = auto(table).fit(rows, y)
+            (score, loss), said = _figures(model, asked, truth), model.summary().score
+            boosting, catboost = (peer_figures(name, table, seed) for name in PEERS)
+            covered = coverage(model, asked, truth)
+            found.append([boosting[0], catboost[0], score, said, covered, catboost[1], loss])
+            yield figures_line(table.label, found[-1])
+        yield figures_line("**Mean**", np.nanmean(found, axis=0))
         yield ""
 
 
@@ -83,7 +98,7 @@ def tuning(seed):
     for train in False, True:
 
         def ours(train=train):
-            curve = nearkin.k_curve(nearkin.KNeighborsClassifier(), rows, y)
+            curve = nearkin.k_curve(nearkin.KNeighborsClassifier(), rows, y, cv=5)
             return curve.train if train else curve
 
         grid, knn = {"n_neighbors": range(1, 51)}, sklearn.neighbors.KNeighborsClassifier()

@@ -56,6 +56,9 @@ def _equal_sets(columns: list[Column], count: int) -> Numbers:
 
 
 def _keys(column: Column) -> Array:
+    """One value for each row, equal where the cells are."""
+    if column.codes is None and column.values.ndim > 1:  # a place or a vector
+        return np.unique(np.nan_to_num(column.values), axis=0, return_inverse=True)[1].ravel()
     return column.values if column.codes is None else column.codes
 
 

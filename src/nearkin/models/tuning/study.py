@@ -81,7 +81,8 @@ class Study:
             later = examination.result()
         _log.info("Indexing all rows", extra={"done": 1 - 1 / steps})
         encoders = self.fit_encoders(self.read)
-        if len(outer) > 1 or len(outer[0][0]) < 0.75 * min(len(everyone), SAMPLED_ROWS):
+        saw_most = len(outer[0][0]) >= 0.75 * min(len(everyone), SAMPLED_ROWS)
+        if len(outer) > 1 or not saw_most or self.is_for_future:
             choice = self._tune(everyone, encoders, is_quick=False)
         settings = _corrected(choice.settings, held_out, later)
         model = TableModel.fit(self.read, self.target, settings, encoders, self.constraints.n_jobs)

@@ -172,6 +172,11 @@ class TableModel:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         settings, target = Settings.from_state(state["settings"]), Target(**state["target"])
+        if (
+            target.classes
+            and not 0 <= target.values.min() <= target.values.max() < target.classes <= len(target)
+        ):
+            raise ValueError("a row's class is not among the classes")
         priors = state["priors"] if "priors" in state else _priors(target)
         space = Embedding.from_state(state["space"])
         return cls(settings, space, state["index"], target, priors, bool(state.get("knows_blanks")))

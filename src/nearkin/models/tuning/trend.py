@@ -23,7 +23,8 @@ from nearkin.models.tuning.target import trend_outputs
 from nearkin.tables.column_encoders import Amount, ColumnEncoder, Cycle
 from nearkin.tables.frames import Table
 
-ROUNDS, STEPS = 7, 6  # of Newton's method, and of conjugate gradients in each
+ROUNDS, STEPS = 7, 12  # of Newton's method, and at most of conjugate gradients in each
+SOLVED = 0.003  # the share of the squared residual that may be left
 COUPLED, COUPLING_ROWS = 96, 2000  # items whose correlations the solver allows for; rows for those
 WIGGLE = 3.0  # the size of a function's random walk, beside its straight line
 LONGEST_STEP = 2.0  # in the outputs' own units; a full Newton step can overshoot for a rare class
@@ -201,9 +202,13 @@ def _solve(
     """A few steps of preconditioned conjugate gradients, for all columns at once."""
     solution, direction, left = np.zeros_like(wanted), np.zeros_like(wanted), wanted
     before = np.ones(wanted.shape[1], np.float32)
-    for _ in range(STEPS):
+    for step in range(STEPS):
         scaled = precondition(left)
         size = np.einsum("ij,ij->j", left, scaled)
+        if not step:
+            enough = SOLVED * size.sum()
+        elif size.sum() <= enough:
+            break
         direction, before = scaled + size / (before + 1e-20) * direction, size
         image = times(direction)
         length = size / (np.einsum("ij,ij->j", direction, image) + 1e-20)

@@ -11,7 +11,7 @@ from nearkin.base.threads import pieces
 from nearkin.models.model import Target
 from nearkin.models.tuning.pairs import trend_basis
 from nearkin.models.tuning.settings import Settings
-from nearkin.models.tuning.trend import Design, fit_trends
+from nearkin.models.tuning.trend import Design, Trend, fit_trends
 from nearkin.tables.column_encoders import ColumnEncoder
 from nearkin.tables.coordinates import coordinates
 from nearkin.tables.frames import Table
@@ -34,8 +34,14 @@ class Embedding:
 
     @classmethod
     def fit(
-        cls, read: Table, encoders: list[ColumnEncoder], target: Target, settings: Settings
+        cls,
+        read: Table,
+        encoders: list[ColumnEncoder],
+        target: Target,
+        settings: Settings,
+        trend: Trend | None,
     ) -> Self:
+        """`trend` is one that has been fitted with these encoders and settings already."""
         encoders = [each for each in encoders if each.key not in settings.unused]
         weights = list(map(settings.weight, encoders))
         if not settings.trend_weight:
@@ -43,16 +49,17 @@ class Embedding:
         trending = [
             at for at, each in enumerate(encoders) if each.column not in settings.given_weights
         ]
-        some = slice(min(TREND_ROWS, max(1000, TREND_CELLS // len(trending))))
         paired = [at for at in trending if encoders[at].key in settings.paired]
-        design = Design(
-            [encoders[at] for at in trending], [encoders[at] for at in paired], read.take(some)
-        )
-        trends, shares = fit_trends(design, target.take(some), [np.arange(design.count)])
+        if trend is None:
+            some = slice(min(TREND_ROWS, max(1000, TREND_CELLS // len(trending))))
+            design = Design(
+                [encoders[at] for at in trending], [encoders[at] for at in paired], read.take(some)
+            )
+            trends, shares = fit_trends(design, target.take(some), [np.arange(design.count)])
+            trend = Trend(trends[0], shares)
         scale = settings.trend_weight
-        return cls(
-            encoders, weights, trends[0] * np.float32(scale), trending, shares * scale**2, paired
-        )
+        coefficients = trend.coefficients * np.float32(scale)
+        return cls(encoders, weights, coefficients, trending, trend.shares * scale**2, paired)
 
     def coordinates(self, read: Table) -> NDArray[np.float32]:
         extra = 0 if self.trend is None else self.trend.shape[1]

@@ -89,7 +89,10 @@ class Judge:
 
     def _errors(self, settings: Settings, found: Neighbours) -> Array:
         if not self.target.classes:
-            errors = self.predictions(settings, found)[self.ks - 1] - self.truth
+            ballot = settings.model(self.target).with_k(found[1].shape[1]).ballot(found)
+            votes = ballot.weights * self.target.values[ballot.rows], ballot.weights
+            sums, totals = (self._totals_by_k(each.reshape(found[1].shape).T) for each in votes)
+            errors = sums / totals - self.truth
             return np.asarray(np.square(errors / (np.ptp(self.target.values) or 1)))
         model, labels = settings.model(self.target).with_k(found[1].shape[1]), self.target.values
         ballot = model.ballot(found)
@@ -101,7 +104,9 @@ class Judge:
         return np.asarray(errors if by_class is None else errors * by_class[self.truth])
 
     def _totals_by_k(self, values: Array) -> Array:
-        return np.cumsum([part.sum(axis=0) for part in np.split(values, self.ks)[:-1]], axis=0)
+        """For a table of ranks × queries, the totals of the first k ranks for each of `ks`."""
+        parts = np.add.reduceat(values[: self.ks[-1]].T, np.append(0, self.ks[:-1]), axis=1)
+        return np.cumsum(parts, axis=1).T
 
     def _scores(self, settings: Settings, found: Neighbours) -> Array:
         assert self.scorer

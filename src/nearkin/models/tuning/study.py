@@ -30,6 +30,7 @@ SCORED_ROWS = 600  # on a smaller table, the whole tuning is repeated until so m
 VALIDATED_ROWS, RARE_ROWS = 1500, 100  # wanted for the choices: in all, and outside the majority
 SIDE_ROWS, SIDE_VALIDATED = 3000, 600  # the same for a later score that the user did not ask for
 PERIOD_NOISE = 0.1  # the rows of a period err together, so a smaller gain on a few periods is luck
+AMPLE_ROWS = 2000
 CURVE_ROWS = 500  # training rows behind the training scores of the k curve
 
 _log = logging.getLogger("nearkin")
@@ -95,7 +96,11 @@ class Study:
         read, target = self.read.take(train), self.target.take(train)
         encoders = self.fit_encoders(read)
         choice = self._tune(train, encoders, is_quick)
-        model = TableModel.fit(read, target, choice.settings, encoders, self.constraints.n_jobs)
+        trial, n_jobs = choice.trial, self.constraints.n_jobs
+        # A trend from most of these rows, if they are many, scores hardly lower than one from all.
+        is_ample = trial and len(trial.splits[0][0]) >= max(AMPLE_ROWS, 0.75 * len(train))
+        trend = trial.trend if trial and is_ample else None
+        model = TableModel.fit(read, target, choice.settings, encoders, n_jobs, trend)
         examination.ask(model, test)
         return choice
 

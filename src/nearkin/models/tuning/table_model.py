@@ -16,6 +16,7 @@ from nearkin.models.model import NeighbourModel, Target
 from nearkin.models.ties import TieBreaker
 from nearkin.models.tuning.embedding import Embedding
 from nearkin.models.tuning.settings import Settings
+from nearkin.models.tuning.trend import Trend
 from nearkin.models.voting import Ballot
 from nearkin.tables.column_encoders import ColumnEncoder
 from nearkin.tables.frames import Table
@@ -72,8 +73,9 @@ class TableModel:
         settings: Settings,
         encoders: list[ColumnEncoder],
         n_jobs: int | None,
+        trend: Trend | None = None,
     ) -> Self:
-        space = Embedding.fit(read, encoders, target, settings)
+        space = Embedding.fit(read, encoders, target, settings, trend)
         index = Index(space.coordinates(read), settings.metric, n_jobs=n_jobs)
         settings = replace(settings, k=min(settings.k, len(read)))
         knows_blanks = bool((~has_known_cell(space.encoders, read)).sum() >= BLANK_ROWS)

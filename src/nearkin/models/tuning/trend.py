@@ -11,6 +11,7 @@ useless columns fade. All splits and outputs are solved together, as the columns
 
 import itertools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -23,11 +24,16 @@ from nearkin.models.tuning.target import trend_outputs
 from nearkin.tables.column_encoders import Amount, ColumnEncoder, Cycle
 from nearkin.tables.frames import Table
 
-ROUNDS, STEPS = 7, 12  # of Newton's method, and at most of conjugate gradients in each
+STEPS = 2, 3, 4, 6, 9, 12  # of conjugate gradients at most, in each round of Newton's method
 SOLVED = 0.003  # the share of the squared residual that may be left
 COUPLED, COUPLING_ROWS = 96, 2000  # items whose correlations the solver allows for; rows for those
 WIGGLE = 3.0  # the size of a function's random walk, beside its straight line
 LONGEST_STEP = 2.0  # in the outputs' own units; a full Newton step can overshoot for a rare class
+
+
+class Trend(NamedTuple):
+    coefficients: Array  # for the basis. The outputs have a total variance of 1
+    shares: Array  # each encoder's in that variance
 
 
 class Design:
@@ -105,8 +111,8 @@ def fit_trends(design: Design, target: Target, trains: list[Array]) -> tuple[lis
     Then each encoder's share in them.
     """
     fit = _Fit(design, target, trains)
-    for _ in range(ROUNDS):
-        fit.step()
+    for steps in STEPS:
+        fit.step(steps)
         fit.learn_penalties()
     trends = [
         np.ascontiguousarray(trend / np.sqrt((design.basis @ trend).var(axis=0).sum() + 1e-12))
@@ -134,7 +140,7 @@ class _Fit:
         self.penalties = self.values + len(design.sizes) / (2 if self.is_logistic else 0.5)
         self.noise = np.full_like(levels, 0.3)
 
-    def step(self) -> None:
+    def step(self, most: int) -> None:
         design, used = self.design, self.used
         if self.is_logistic:
             shares = expit(self.fitted)
@@ -156,7 +162,7 @@ class _Fit:
 
         shift = _sums(misses) / totals
         slope = design.transposed_times(misses - weights * shift) - self.penalties * self.values
-        step = _solve(curvature, slope, self._preconditioner())
+        step = _solve(curvature, slope, self._preconditioner(), most)
         moves = change(step) + shift
         damping = np.minimum(1, LONGEST_STEP / np.sqrt(_sums(moves**2 * used) / self.counts + 1e-9))
         self.values += step * damping
@@ -197,12 +203,15 @@ class _Fit:
 
 
 def _solve(
-    times: Callable[[Array], Array], wanted: Array, precondition: Callable[[Array], Array]
+    times: Callable[[Array], Array],
+    wanted: Array,
+    precondition: Callable[[Array], Array],
+    most: int,
 ) -> Array:
     """A few steps of preconditioned conjugate gradients, for all columns at once."""
     solution, direction, left = np.zeros_like(wanted), np.zeros_like(wanted), wanted
     before = np.ones(wanted.shape[1], np.float32)
-    for step in range(STEPS):
+    for step in range(most):
         scaled = precondition(left)
         size = np.einsum("ij,ij->j", left, scaled)
         if not step:

@@ -15,15 +15,15 @@ from nearkin.models.tuning.pairs import can_pair
 from nearkin.models.tuning.settings import Key, Settings
 from nearkin.models.tuning.splits import Split
 from nearkin.models.tuning.target import trend_outputs
-from nearkin.models.tuning.trend import Design, fit_trends
+from nearkin.models.tuning.trend import Design, Trend, fit_trends
 from nearkin.tables.column_encoders import ColumnEncoder
 from nearkin.tables.coordinates import coordinates
 from nearkin.tables.frames import Table
 
 CANDIDATES = 32  # neighbours in the loss that weights are learned on
 MOST_ROUNDS, WORTH_A_ROUND = 5, 0.03  # of searching and learning; the gain that earns another
-PAIRED, PAIRED_ROWS = 6, 2000  # the encoders that make pairs; the rows that those need
-WORTH_PAIRS = 0.02  # the share of what the trend leaves unexplained that pairs must explain
+PAIRED, PAIRED_ROWS = 5, 2000  # the encoders that make pairs; the rows that those need
+WORTH_PAIRS = 0.05  # the share of what the trend leaves unexplained that pairs must explain
 MOST_GAPS = 2**25  # groups × pairs in that loss
 CACHED_CELLS = 2**16
 NEGLIGIBLE = 0.02  # of the largest squared weight; dropping such columns narrows the search
@@ -49,6 +49,7 @@ class Trial:
         self.most = min(len(train) for train, _ in splits)
         self._read, self._plain = read, coordinates(encoders, [1] * len(encoders), read)
         self._trends = [self._plain[:, :0]] * len(splits)
+        self.trend: Trend | None = None  # the first split's, once weights have been learned
         self._may_pair = may_pair and len(target) >= PAIRED_ROWS
 
     def search(self, settings: Settings, k: int) -> Neighbours:
@@ -96,24 +97,26 @@ class Trial:
 
         Gives the encoders that are paired, each encoder's share in the trend, and its merit.
         """
-        self._trends, shares = self._trends_with(free, [])
+        self._trends, self.trend = self._trends_with(free, [])
+        shares = self.trend.shares
         merit = self._merit(self._trends)
         ranked = [at for at in np.argsort(-shares, kind="stable").tolist() if can_pair(free[at])]
         paired = [free[at] for at in sorted(ranked[:PAIRED])]
         if len(paired) > 1 and self._may_pair:
-            trends, paired_shares = self._trends_with(free, paired)
+            trends, trend = self._trends_with(free, paired)
             paired_merit = self._merit(trends)
             if 1 - paired_merit**2 < (1 - WORTH_PAIRS) * (1 - merit**2):
-                self._trends = trends
-                return [each.key for each in paired], paired_shares, paired_merit
+                self._trends, self.trend = trends, trend
+                return [each.key for each in paired], trend.shares, paired_merit
         return [], shares, merit
 
     def _trends_with(
         self, free: list[ColumnEncoder], paired: list[ColumnEncoder]
-    ) -> tuple[list[Array], Array]:
+    ) -> tuple[list[Array], Trend]:
+        """The outputs of each split's trend for all rows; and the first split's trend."""
         design = Design(free, paired, self._read)
         trends, shares = fit_trends(design, self.target, [train for train, _ in self.splits])
-        return [design.basis @ trend for trend in trends], shares
+        return [design.basis @ trend for trend in trends], Trend(trends[0], shares)
 
     def _merit(self, trends: list[Array]) -> float:
         """How well the trend follows the target on held-out rows, from near 0 to 1."""

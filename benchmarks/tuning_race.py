@@ -21,7 +21,6 @@ from sklearn.model_selection import GridSearchCV
 import nearkin
 
 HERE = Path(__file__).parent
-PEERS = "boosting", "catboost"
 LARGE = [
     tables.Table("ggplot2", "diamonds", "cut", False),
     tables.Table("AER", "CPS1988", "wage", True),
@@ -76,11 +75,14 @@ def quality(seed):
             rows, asked, y, truth = table.split(seed)
             model = auto(table).fit(rows, y)
             (score, loss), said = _figures(model, asked, truth), model.summary().score
-            boosting, catboost = (peer_figures(name, table, seed) for name in PEERS)
+            boosting = peer_figures("boosting", table, seed)
+            catboost = [np.nan] * 2 if table.is_numeric else peer_figures("catboost", table, seed)
             covered = coverage(model, asked, truth)
             found.append([boosting[0], catboost[0], score, said, covered, catboost[1], loss])
             yield figures_line(table.label, found[-1])
-        yield figures_line("**Mean**", np.nanmean(found, axis=0))
+        is_numeric = np.array([table.is_numeric for table in group])
+        yield figures_line("**Mean for classes**", np.array(found)[~is_numeric].mean(axis=0))
+        yield figures_line("**Mean for numbers**", np.array(found)[is_numeric].mean(axis=0))
         yield ""
 
 

@@ -271,3 +271,25 @@ def test_saved_and_pickled_models_answer_alike(classifier, regressor, tmp_path):
 @parametrize_with_checks([AutoKNNClassifier(), AutoKNNRegressor()])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+def test_it_finds_a_small_difference_between_two_columns_that_nearly_agree():
+    random = np.random.default_rng(0)
+    rows = random.lognormal(size=(1500, 1)) ** 0.3 + random.normal(size=(1500, 5)) / 50
+    y = rows[:, 0] > rows[:, 1]
+    assert AutoKNNClassifier(cv=2).fit(rows[:1000], y[:1000]).score(rows[1000:], y[1000:]) > 0.93
+
+
+def test_an_effect_that_depends_on_another_column_is_learned_and_saved(tmp_path):
+    random = np.random.default_rng(0)
+    kinds, numbers = random.integers(12, size=4000), random.normal(size=(4000, 4))
+    rows = pd.DataFrame(numbers, columns=list("abcd")).assign(
+        kind=np.array(list("efghijklmnop"))[kinds]
+    )
+    y = kinds / 4 + ((1 + random.normal(size=(12, 4)))[kinds] * numbers).sum(axis=1)
+    model = AutoKNNRegressor().fit(rows[:3200], y[:3200])
+    assert model.score(rows[3200:], y[3200:]) > 0.97
+    model.save(tmp_path / "model")
+    np.testing.assert_array_equal(
+        nearkin.load(tmp_path / "model").predict(rows), model.predict(rows)
+    )

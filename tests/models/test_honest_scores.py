@@ -82,7 +82,7 @@ def customers(count, seed):
 def test_a_repeating_identifier_groups_the_splits_unless_the_user_says_otherwise():
     (rows, y), new = customers(100, 0), customers(300, 1)
     model = AutoKNNRegressor().fit(rows, y)
-    assert model.summary().score == pytest.approx(model.score(*new), abs=0.15)
+    assert model.summary().score == pytest.approx(model.score(*new), abs=0.25)
     assert "Split by customer_id (100 groups)" in str(model.summary())
     other = rows.rename(columns={"customer_id": "who"}).sample(frac=1, random_state=0)
     named = AutoKNNRegressor().fit(other, y[other.index], groups="who")

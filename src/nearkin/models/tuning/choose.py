@@ -18,7 +18,6 @@ WEIGHTED_ROWS = 30  # fewer cannot support a weight for each column
 GAUSSIAN_WIDTHS = (1 / 8, 1 / 3, 1.0)  # squared, as shares of the usual gap to the 32nd neighbour
 EXPONENTIAL_WIDTHS = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1.0, 2.0)
 SHORTER_KS = (64, 35, SCALE_RANK)  # for the exponential vote, whose last places count little
-F1_SLACK = 0.005  # a milder lift may lose so much, since it keeps more accuracy
 LOPSIDED, NEGLECTED = 0.8, 0.25  # the majority's share of rows; the others' share that is found
 
 
@@ -146,9 +145,8 @@ def _balanced_if_needed(best: Verdict, trial: Trial) -> Verdict:
     plain = tally.winners(chances, None)
     if (plain == truth)[truth > 0].mean() >= NEGLECTED:
         return best
-    lifts = [balancing(target, power) for power in np.linspace(0.125, 1, 8)]
-    scores = np.array([macro_f1(tally.winners(chances, each)) for each in lifts])
-    lift = lifts[np.argmax(scores >= scores.max() - F1_SLACK)]
+    lifts = (balancing(target, power) for power in (0.25, 0.5, 0.75, 1))
+    lift = max(lifts, key=lambda each: macro_f1(tally.winners(chances, each)))
     predicted = tally.winners(chances, lift)
     # Guessing at random raises F1 too. The rows picked must be rare more often than by chance.
     picked, share = truth[predicted > 0] > 0, (truth > 0).mean()

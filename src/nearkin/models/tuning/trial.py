@@ -41,7 +41,7 @@ class Trial:
         target: Target,
         splits: list[Split],
         n_jobs: int | None,
-        may_pair: bool,
+        may_pair: bool = False,
     ) -> None:
         self.encoders, self.target, self.splits, self._n_jobs = encoders, target, splits, n_jobs
         self.asked = np.concatenate([test for _, test in splits])

@@ -34,7 +34,7 @@ def test_scores_match_a_regression_for_each_item(
     X = likes * lengths[:, None] ** (-damping / 2)
     squares = (X**2).sum(axis=0)
     cosines = X.T @ X / np.sqrt(np.outer(squares, squares)) * (1 - np.eye(20))
-    penalties = squares + penalty * (X**2).sum() / np.sqrt(lengths).sum()
+    X, penalties = likes * 1.0, counts + penalty * lengths.sum() / np.sqrt(lengths).sum()
     coefficients, unexplained, nearest = np.zeros((20, 20)), np.zeros(20), np.zeros((20, 20))
     for item, row in enumerate(cosines):
         order = np.argsort(-row * counts / (counts + 20), kind="stable")[: np.count_nonzero(row)]

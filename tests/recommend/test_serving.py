@@ -56,6 +56,11 @@ def test_a_filter_may_be_one_id_or_have_another_type(model):
     assert ids(Recommender().fit(BASKETS).recommend("u4", exclude="A")) == ["B", "C"]
 
 
+def test_one_users_list_has_the_bits_of_everyones(model):
+    each = [[user, *pair] for user in model.users_ for pair in model.recommend(user, 4)]
+    assert each == model.recommend_all(4).to_numpy().tolist()
+
+
 def test_an_unknown_item_is_reported_and_the_rest_of_the_basket_is_used():
     model = Recommender().fit({"user": [1, 1], "item": ["Apple", "Pear"]})
     with pytest.warns(UnknownItemWarning, match="'per'. Did you mean 'Pear'.* 1 more"):

@@ -1,5 +1,7 @@
 """Links by shared users: the cosine between two items' sets of fans, or a learned weight."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nearkin.base.arrays import Array, Numbers
@@ -16,7 +18,6 @@ DECIMALS = 14  # beyond these, a cosine holds only rounding error
 # breadth² × m / 2 pairs. So memory is linear in the likes. The breadth is the greatest within this
 # range that keeps to so many pairs in all.
 LEAST_BREADTH, MOST_BREADTH, PAIRS = 3, 10, 25_000_000
-USUAL_DAMPING = 0.5  # at which the penalty counts as it is given
 TRACE = 1e-3  # the share of a cosine that is left as a link where the regression wants none
 
 
@@ -35,9 +36,6 @@ class Behaviour:
         self._norms = np.sqrt(fans.to_scipy() @ weights) + (fans.lengths() == 0)
         self._counts = np.maximum(fans.lengths(), 1)
         self._support = self._counts / (self._counts + shrinkage)
-        # Other weights scale all sums over users, so the penalty has to be scaled with them.
-        totals = [(lengths[lengths > 0] ** (1.0 - each)).sum() for each in (damping, USUAL_DAMPING)]
-        self._penalty_unit = totals[0] / totals[1] if totals[1] else 1.0
 
     def cosines(self, items: Array, k: int | Numbers) -> CsrMatrix:
         """For each item, its cosines with the k others that are best by cosine × support, in order.
@@ -79,12 +77,15 @@ class Behaviour:
         Regressed on all other items, item j would give i the coefficient -P[i, j] / P[j, j], where
         P is the inverse of the penalised Gram matrix. P is symmetric, so the neighbourhoods of i
         and of j may each estimate P[i, j], and the two are added. A predictor's penalty includes
-        its own sum of weights, so that the most popular items do not explain everything.
+        its number of fans, so that the most popular items do not explain everything.
         """
         own = CsrMatrix.identity(len(neighbours)).to_scipy()
         subsets = CsrMatrix.from_scipy(neighbours.with_values().to_scipy().sorted_indices() + own)
-        penalties = penalty * self._penalty_unit + self._norms**2
-        inverse = inverse_columns(self._gram, subsets, penalties, self._n_jobs)
+        gram = replace(self._gram, weights=np.ones(len(self._gram.right)))  # users count alike
+        # Long histories make more pairs by chance, so the fixed part grows with their square root.
+        lengths = gram.right.lengths()
+        penalties = self._counts + penalty * lengths.sum() / max(np.sqrt(lengths).sum(), 1)
+        inverse = inverse_columns(gram, subsets, penalties, self._n_jobs)
         diagonal = inverse[subsets.columns == subsets.entry_rows()]
         estimates = subsets.with_values(-inverse).only(inverse < 0).to_scipy()
         both = CsrMatrix.from_scipy(estimates + estimates.T.tocsr())

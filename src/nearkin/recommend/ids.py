@@ -78,10 +78,10 @@ class Ids:
 
     def find_all(self, values: ColumnLike, what: str) -> tuple[Numbers, list[Id]]:
         """The number of each id, or -1; and the distinct ids that are unknown. One id will do."""
+        if isinstance(values, list | set | range) and set(map(type, values)) == {int}:
+            with contextlib.suppress(OverflowError):  # an array is looked up much sooner
+                values = np.fromiter(values, np.int64)
         column = as_column(what, values)
-        if column.codes is not None and all(type(cell) is int for cell in column.values):
-            with contextlib.suppress(OverflowError):
-                column = Column(what, column.values.astype(np.int64)[column.codes])
         given = _as_integers(column.values)
         are_flags = len(given) and all(isinstance(each, bool | np.bool_) for each in given)
         if are_flags and self.values.dtype.kind != "b":

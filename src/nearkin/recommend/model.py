@@ -5,7 +5,7 @@ Every list is the start of any longer one.
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -19,6 +19,16 @@ from nearkin.recommend.ratings import Ratings
 
 LIKED_SHARE = 0.75  # how far up the scale likes begin
 ENOUGH_TO_LEARN = 1000  # likes; with fewer, the cosines serve as links unless the user says not
+
+
+class Explained(NamedTuple):
+    """A list. Its r-th score is the sum of `parts[starts[r] : starts[r + 1]]`, largest first."""
+
+    items: Array
+    scores: Array
+    starts: Array
+    sources: Array  # the liked item behind each part
+    parts: Floats
 
 
 @dataclass
@@ -98,16 +108,30 @@ class Model:
         is_new[starts[rows[is_offered]] + ranks[owned.columns[is_offered]]] = False
         return CsrMatrix.of(starts, columns, owned.width).only(is_new).first(wanted)
 
-    def reasons(self, liked: Ints, items: Ints) -> CsrMatrix:
-        """For each of these items, the links to it from liked items, strongest first."""
-        links, row_of = self.links.weights, np.zeros(self.owned.width, np.int32)
-        row_of[items] = np.arange(1, len(items) + 1)  # from 1, so that 0 is an item not asked for
+    def best_for_one(self, liked: Ints, owned: Ints, n: int, allowed: Mask | None) -> Explained:
+        """One row of `best`, to the bit, with its reasons.
+
+        Setting up the kernel would take longer than this, and might wait for the compiler.
+        """
+        links = self.links.weights
         entries, lengths = links.entries_of(liked)
-        rows = row_of[links.columns[entries]]
-        at = np.flatnonzero(rows)
-        at = at[np.lexsort((-links.values[entries[at]], rows[at]))]
-        sources, shape = np.repeat(liked, lengths)[at], (len(items), links.width)
-        return CsrMatrix.from_entries(rows[at] - 1, sources, shape, links.values[entries[at]])
+        targets, parts = links.columns[entries], links.values[entries]
+        scores = np.bincount(targets, parts, links.width)
+        scores[owned] = 0
+        items: Array = np.flatnonzero(scores > 0 if allowed is None else (scores > 0) & allowed)
+        if len(items) > n:
+            items = items[scores[items] >= np.partition(scores[items], -n)[-n]]
+        items = items[np.argsort(-scores[items], kind="stable")[:n]]
+        if not len(items):
+            one_row = CsrMatrix.of([0, len(owned)], owned, links.width)
+            items = self.popular(one_row, np.array([n]), allowed).columns
+        # Ranks count from 1, so that 0 is an item that is not listed.
+        ranks = np.zeros(links.width, np.int32)
+        ranks[items] = np.arange(1, len(items) + 1)
+        at = np.flatnonzero(ranks.take(targets))
+        at = at[np.lexsort((-parts[at], ranks[targets[at]]))]
+        starts = np.searchsorted(ranks[targets[at]], np.arange(1, len(items) + 2))
+        return Explained(items, scores[items], starts, np.repeat(liked, lengths)[at], parts[at])
 
     @cached_property
     def ratings(self) -> Ratings:

@@ -231,11 +231,9 @@ class Recommender(Saveable):
             self._need_interactions("recommend for a user")
             if (row := self._users.find(user, "user")) is not None:
                 likes, owned = model.likes[row], model.owned[row]
-        one_row = [CsrMatrix.of([0, len(each)], each, len(self._items)) for each in (likes, owned)]
-        found = model.best(one_row[0], one_row[1], n, self._allowed(allow, exclude))
-        reasons = model.reasons(likes, found.columns)
-        pairs, edges = self._pairs(reasons.columns, reasons.values), reasons.starts.tolist()
-        answers += map(Recommendation, self._pairs(found.columns, found.values))
+        found = model.best_for_one(likes, owned, n, self._allowed(allow, exclude))
+        pairs, edges = self._pairs(found.sources, found.parts), found.starts.tolist()
+        answers += map(Recommendation, self._pairs(found.items, found.scores.astype(float)))
         for at, answer in enumerate(answers):
             answer.because = pairs[edges[at] : edges[at + 1]]
         return answers

@@ -136,3 +136,13 @@ def test_tiny_tables(known, has_others):
     cells = {"a": [*np.arange(known) * 1.5, None], "b": [*("xy" * known)[:known], None]}
     table = {name: cells[name] for name in "ab"[: 1 + has_others]}
     assert nearkin.impute(table).table.notna().all(axis=None)
+
+
+def test_gaps_in_the_other_columns_do_not_mislead():
+    random = np.random.default_rng(0)
+    truth = random.normal(size=(600, 2)) @ random.normal(size=(2, 8))
+    truth = (truth + 0.05 * random.normal(size=truth.shape)) / truth.std(axis=0)
+    given = np.where(random.random(truth.shape) < 0.25, np.nan, truth)
+    ours = nearkin.impute(given, columns=[0]).table["x0"]
+    theirs = sklearn.impute.KNNImputer().fit_transform(given)[:, 0]
+    assert abs(ours - truth[:, 0]).sum() < 0.7 * abs(theirs - truth[:, 0]).sum()

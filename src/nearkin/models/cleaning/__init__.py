@@ -1,7 +1,8 @@
 """Two jobs on a raw table, with columns of any kind: filling its gaps and ranking its outliers.
 
-gaps       `impute`: which cells are gaps, and the report     guesses   one column from the others
-unusual    `outliers`: the ranking, and its reasons           rows      a table, read for both
+rows      a table as both jobs read it               unusual   `outliers`, and their reasons
+gaps      `impute`, and its report                   guesses   one column from the others
+implied   stand-ins for the gaps in those others
 """
 
 from nearkin.models.cleaning.gaps import Imputation, impute

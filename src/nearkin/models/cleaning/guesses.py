@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.base.arrays import Array, Mask, Numbers
+from nearkin.models.cleaning.implied import with_implied
 from nearkin.models.model import Target
 from nearkin.models.tuning.choose import Constraints, choose
 from nearkin.models.tuning.settings import Settings
@@ -52,26 +53,28 @@ def guess(
     known = known[np.argsort(scrambled(known))[:MOST_DONORS]]
     target = _as_target(column.take(known))
     splits = enough(Splitter(FOLDS, None, []).splits(np.arange(len(known)), target), FEWEST_HIDDEN)
-    misses, usual_misses = [], []
+    read, misses, usual_misses = read.take(np.append(known, gaps)), [], []
     for train, test in splits:
         hidden, own = test[:MOST_HIDDEN], target.take(train)
         truth = target.values[hidden]
         usual_misses.append(_misses(target, truth, _nearest_known(own, _usual(own, len(hidden)))))
         if encoders:
-            rows = read.take(known[train])
-            used = _most_relevant(encoders, rows, own)
+            used = _most_relevant(encoders, read.take(train[:MOST_TUNED]), own)
+            whole = with_implied(read, used)
+            rows = whole.take(train)
             model = TableModel.fit(rows, own, _tuned(rows, used, own, n_jobs), used, n_jobs)
-            guessed = _predicted(model, read.take(known[hidden]))
+            guessed = _predicted(model, whole.take(hidden))
             misses.append(_misses(target, truth, _nearest_known(own, guessed)))
     usual_error = float(np.concatenate(usual_misses).mean())
     error = float(np.concatenate(misses).mean()) if misses else np.nan
     if error < usual_error:
         if len(test) >= REFIT_SHARE * len(known):
-            model = TableModel.fit(read.take(known), target, model.settings, used, n_jobs)
-        guessed = _predicted(model, read.take(gaps))
+            model = TableModel.fit(
+                whole.take(slice(len(known))), target, model.settings, used, n_jobs
+            )
+        guessed = _predicted(model, whole.take(slice(len(known), None)))
     else:
-        whole = column.values[is_known] if column.codes is None else None
-        guessed = _usual(target if whole is None else Target(whole), len(gaps))
+        guessed = _usual(target, len(gaps))
     sources = known[_places_of_nearest(target.values, guessed)]
     return Guesses(sources, sum(map(len, usual_misses)), error, usual_error, error < usual_error)
 
@@ -108,9 +111,8 @@ def _most_relevant(
     """Those with the highest correlation between any of their coordinates and the target."""
     if len(encoders) <= MOST_ENCODERS:
         return encoders
-    some = slice(MOST_TUNED)
-    points = coordinates(encoders, [1] * len(encoders), read.take(some))
-    outputs = trend_outputs(target.take(some))
+    points = coordinates(encoders, [1] * len(encoders), read)
+    outputs = trend_outputs(target.take(slice(len(read))))
     for values in (points, outputs):
         values -= values.mean(axis=0)
         values /= np.linalg.norm(values, axis=0) + 1e-9

@@ -37,8 +37,8 @@ def with_implied(read: Table, encoders: list[ColumnEncoder]) -> Table:
             implied = is_gap[:, at] & (variances[:, at] < 1 - LEAST_EXPLAINED)
             if implied.any():
                 # Standardising keeps the order, so sorted pairs lead back to the column's unit.
-                pairs = (np.sort(own[~is_gap[:, at], at]) for own in (scaled, raw))
-                raw[implied, at] = np.interp(means[implied, at], *pairs)
+                old, new = (np.sort(own[~is_gap[:, at], at]) for own in (scaled, raw))
+                raw[implied, at] = np.interp(means[implied, at], old, new)
                 columns[encoder.column] = Column(encoder.column, raw[:, at].copy())
     return replace(read, columns=columns)
 

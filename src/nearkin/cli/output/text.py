@@ -27,12 +27,17 @@ class Delimited(Results):
     def write_batch(self, columns: Columns) -> None:
         if not self.is_started:
             self._write_rows([[name for name, _ in columns]], self._is_for_people)
-        may_run = self._is_for_people and any(_may_run(cells) for _, cells in columns)
-        is_large = len(columns) * len(columns[0][1]) >= MANY_CELLS
-        if is_large and not may_run and all(_is_plain(cells) for _, cells in columns):
-            self._write_by_polars([cells for _, cells in columns])
-        else:
+        data = None
+        if len(columns) * len(columns[0][1]) >= MANY_CELLS and all(
+            _is_plain(c) for _, c in columns
+        ):
+            data = self._by_polars([cells for _, cells in columns])
+        has_signs = data is None or any(sign in data for sign in _OF_A_FORMULA.encode())
+        may_run = self._is_for_people and has_signs and any(_may_run(cells) for _, cells in columns)
+        if data is None or may_run:
             self._write_rows(list(rows_of(columns)), may_run)
+        else:
+            self.file.write(data)
 
     def _write_rows(self, rows: Sequence[Iterable[object]], may_run: bool) -> None:
         rows = [list(map(_defused, row)) for row in rows] if may_run else rows
@@ -46,7 +51,7 @@ class Delimited(Results):
         csv.writer(text, delimiter=self._separator, lineterminator=ending).writerows(rows)
         return text.getvalue()
 
-    def _write_by_polars(self, columns: list[ColumnLike]) -> None:
+    def _by_polars(self, columns: list[ColumnLike]) -> bytes:
         import polars
 
         frame = polars.DataFrame({str(at): cells for at, cells in enumerate(columns)})
@@ -54,7 +59,7 @@ class Delimited(Results):
         frame = frame.with_columns(polars.when(texts != "").then(texts)).fill_nan(None)
         data = io.BytesIO()
         frame.write_csv(data, include_header=False, separator=self._separator)
-        self.file.write(data.getbuffer())
+        return data.getvalue()
 
 
 def _is_plain(cells: ColumnLike) -> bool:
@@ -69,9 +74,7 @@ def _may_run(cells: ColumnLike) -> bool:
     if isinstance(cells, np.ndarray) and cells.dtype.kind not in "OU":
         return False
     if str(getattr(cells, "dtype", "")) == "String":
-        return bool(cells.str.contains_any(list(_OF_A_FORMULA)).any()) and bool(
-            cells.str.contains(_FORMULA_FOR_POLARS).any()
-        )
+        return bool(cells.str.contains(_FORMULA_FOR_POLARS).any())
     text = "".join(map(str, cells.tolist() if isinstance(cells, np.ndarray) else listed(cells)))
     return any(sign in text for sign in _OF_A_FORMULA)
 

@@ -11,6 +11,7 @@ import polars
 
 from nearkin.tables.frames import Column, ColumnLike
 
+_EMPTY = r"^(?:[\s\x1c-\x1f]*$|\s*(?:[-=_]{3}|```))"  # or part of a ruled line
 _DAY = r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}"
 _TIME = r"[0-2][0-9]:[0-5][0-9]:[0-5][0-9]"
 _ISO = {
@@ -27,23 +28,22 @@ def read_block(
     text, mark = "".join(lines), rf"\x{ord(separator):02x}"
     cell = rf'(?:[^"\r\n{mark}]*|"(?:[^"\r\n]|"")*")'
     regular = rf"\A(?:{cell}(?:{mark}{cell}){{{width - 1}}}\r?\n)*\z"
-    empty = rf'(?:\A|\n)(?:[\s\x1c-\x1f"=_{mark}-]|```\w*)*?\n'  # or ruled
     try:
-        whole = polars.Series([text])
-        if (
-            text[0] == "\ufeff"
-            or not whole.str.contains(regular)[0]
-            or whole.str.contains(empty)[0]
-        ):
+        if text[0] == "\ufeff" or not polars.Series([text]).str.contains(regular)[0]:
             return None
-        del whole
         schema = dict.fromkeys(map(str, range(width)), polars.String)
         data = io.BytesIO(text.encode())
         frame = polars.read_csv(data, has_header=False, separator=separator, schema=schema)
     except (polars.exceptions.PolarsError, UnicodeError):  # such as a pattern too large to compile
         return None
-    columns = frame.fill_null("").get_columns()
-    return None if columns[0].is_in(list(map(str, suspects))).any() else list(columns)
+    columns = [own.fill_null("") if own.null_count() else own for own in frame.get_columns()]
+    if len(frame) != len(lines) or columns[0].is_in(list(map(str, suspects))).any():
+        return None
+    is_empty = columns[0].str.contains(_EMPTY)
+    for column in columns[1:]:
+        if is_empty.any():
+            is_empty &= column.str.contains(_EMPTY)
+    return None if is_empty.any() else list(columns)
 
 
 def joined(parts: Sequence[ColumnLike]) -> ColumnLike:

@@ -97,15 +97,6 @@ def test_a_program_that_is_run_again_and_again_compiles_but_not_for_one_row(join
     assert calls_until_quick(queries=100) == 0
 
 
-def test_an_approximate_engine_gets_only_the_calls_that_allow_it(join):
-    join(building=100.0).is_exact = False
-    engine = planner.build(ROWS, COSINE, 1)
-    rough = engine.at_recall(0.9)
-    rough.nearest(ROWS[:1], 3, 1)
-    engine.nearest(ROWS[:2000], 3, 1)
-    assert (rough.name, engine.name) == ("quick", "pairwise")
-
-
 def test_threads_that_arrive_together_share_one_build(join):
     quick, engine = join(), planner.build(ROWS, EUCLIDEAN, 1)
     with ThreadPoolExecutor(8) as pool:

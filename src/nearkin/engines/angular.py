@@ -3,7 +3,6 @@
 A zero vector has no direction. As in scikit-learn, it is at distance 1 from everything.
 """
 
-import copy
 from collections.abc import Callable
 
 import numpy as np
@@ -60,11 +59,6 @@ class AngularEngine(Engine):
     @property
     def name(self) -> str:  # type: ignore[override]
         return self._inner.name if self._inner else "pairwise"
-
-    def at_recall(self, recall: float) -> Engine:
-        other = copy.copy(self)
-        vars(other)["_inner"] = self._inner and self._inner.at_recall(recall)
-        return other
 
     def values(self) -> Array:
         if self._unlifted is not None:

@@ -44,7 +44,7 @@ class Rows:
         numbers: NDArray[np.int64] = edges[:-1] + (jitter * np.diff(edges)).astype(np.int64)
         return numbers[np.argsort(steps * 0.7548776662466927 % 1)]
 
-    def subset(self, numbers: NDArray[Any]) -> "Rows":
+    def subset(self, numbers: slice | NDArray[Any]) -> "Rows":
         """A copy of the rows with these numbers."""
         factors = None if self.factors is None else self.factors[numbers]
         return Rows(self.values[numbers], factors, owned=True)
@@ -144,10 +144,6 @@ class Engine(ABC):
     def lone_search(self, k: int) -> LoneSearch:
         """`nearest` for one query at a time, with as little as can be left to do in each call."""
         return lambda query, n_jobs, radius: self.nearest(query, k, n_jobs, radius)
-
-    def at_recall(self, recall: float) -> "Engine":
-        """An engine for the same rows that may miss up to 1 − `recall` of the true neighbours."""
-        return self
 
     def warm_up(self, queries: NDArray[Any]) -> None:
         """Call every kernel that this engine may come to need, with a few hundred queries."""

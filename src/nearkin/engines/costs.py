@@ -142,3 +142,8 @@ def measuring(engine: str | None, rows: int, columns: int, queries: int) -> floa
         return math.inf
     per_value = {"pairwise": 2e-9, "tree": 3e-9}.get(engine, 3e-10)
     return queries * (CALL / 2 + rows * (1e-8 + per_value * columns))
+
+
+def approximating(rows: float, screened: int, shortlist: int, columns: int) -> float:
+    """One query that visits cells with so many rows, and measures a shortlist."""
+    return rows * (4e-10 + 1e-11 * screened) + shortlist * (2e-7 + 4e-10 * columns)

@@ -1,6 +1,5 @@
 """Apply a metric's preparation to rows and queries, in front of another engine."""
 
-import copy
 from collections.abc import Callable
 
 import numpy as np
@@ -32,11 +31,6 @@ class PreparedEngine(Engine):
     @property
     def name(self) -> str:  # type: ignore[override]
         return self._inner.name
-
-    def at_recall(self, recall: float) -> Engine:
-        other = copy.copy(self)
-        vars(other)["_inner"] = self._inner.at_recall(recall)
-        return other
 
     def values(self) -> Array:
         return self._values

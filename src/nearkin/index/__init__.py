@@ -1,4 +1,4 @@
-"""`Index`: exact search over a set of rows that can change.
+"""`Index`: search over a set of rows that can change.
 
     snapshot   the index at one moment, and updates      ids        checking and finding ids
     schema     what holds for all rows; checks new ones  metadata   typed columns beside the rows
@@ -6,11 +6,13 @@
     searches   a batch's way through the segments        filters    from a user's filter to rows
     lone       the same for one query, compiled          subsets    filters that keep coming back
     saving     a snapshot in a file                      filtered   searching some rows only
+    approximate   searches that may miss rows
 
 A search reads `_now` once and takes no lock. An update checks its input, makes a new snapshot under
 the lock, and puts it in `_now` as its last step.
 """
 
+import functools
 import importlib
 import itertools
 import math
@@ -34,13 +36,13 @@ from nearkin.base.checks import (
     names_of,
 )
 from nearkin.base.locks import ProcessLock, no_fork
-from nearkin.base.results import ABSENT, Lists, Ragged
-from nearkin.index import frames, saving
+from nearkin.base.results import ABSENT, Lists, Ragged, without_self
+from nearkin.index import approximate, frames, saving
 from nearkin.index.filters import Where, excluded_rows, wanted_rows
 from nearkin.index.frames import Frame, MetadataLike
 from nearkin.index.ids import Ids, IdsLike, as_ids, check_ids, is_per_query, lasting
 from nearkin.index.metadata import Metadata
-from nearkin.index.schema import DType, Schema, check_dtype, empty_schema, rounded
+from nearkin.index.schema import DType, Schema, check_dtype, empty_schema, in_form, rounded
 from nearkin.index.searches import Search
 from nearkin.index.segments import Segment, surviving_metadata
 from nearkin.index.snapshot import Snapshot
@@ -51,14 +53,16 @@ from nearkin.storage import Saveable
 
 LONE_K = 256  # up to here, a lone query is quickest in `lone`
 LONE_PATIENCE = 4000  # lone queries that repay importing Numba for `lone`
+MEASURED_ROWS = 1000  # at most, as queries for `measure_recall`
 RECKONING = 16  # lone queries between two estimates of whether compacting pays
 _ARRAY, _FLOAT64, _FLOAT32 = np.ndarray, np.dtype(np.float64), np.dtype(np.float32)
 
 
 class Index(Saveable):
-    """Exact nearest-neighbour search, over rows that can change and can carry metadata.
+    """Nearest-neighbour search, over rows that can change and can carry metadata.
 
-    Answers are those of a float64 brute force, ordered by distance and then by order of insertion.
+    Unless a `recall` is given, answers are those of a float64 brute force. Lists are ordered by
+    distance and then by order of insertion.
     The index keeps its own copy of the rows, unless they are mapped and too large for memory. Any
     number of threads may search and update it at once.
 
@@ -82,6 +86,11 @@ class Index(Saveable):
         Round all rows to this type, such as "float32". By default no row is ever rounded.
     metadata : data frame, dict of columns or list of dicts, optional
         Values to keep with each row, for `where` and `metadata`.
+    recall : float, optional
+        The share of the true neighbours that searches must find on average, such as 0.95. The index
+        tunes itself to that, and stays exact where missing rows would save little.
+    sample_queries : array-like of shape (n_queries, n_columns), optional
+        At least 100 typical queries to tune on, if they are unlike the rows. The index keeps them.
 
     Examples
     --------
@@ -103,33 +112,50 @@ class Index(Saveable):
         columns: int | Iterable[str] | None = None,
         dtype: DTypeLike | None = None,
         metadata: MetadataLike | None = None,
+        recall: float | None = None,
+        sample_queries: MatrixLike | None = None,
     ) -> None:
         n_jobs, stored = check_n_jobs(n_jobs), None if dtype is None else check_dtype(dtype)
+        wanted = approximate.check_recall(recall)
+
+        def with_recall(schema: Schema) -> Schema:
+            if sample_queries is None:
+                return schema._replace(recall=wanted)
+            check_names(sample_queries, schema.names, "sample_queries")
+            limits = schema.fitted.limits
+            sample = check_queries(sample_queries, schema.columns, limits, n_jobs, "sample_queries")
+            sample = approximate.check_sample(in_form(sample, None))
+            return schema._replace(recall=wanted, sample_queries=sample)
+
         if columns is not None:
-            schema = empty_schema(columns, metric, p, metric_params)
+            schema = with_recall(empty_schema(columns, metric, p, metric_params))
             self._start(
                 Snapshot([], schema._replace(dtype=stored, rounds=dtype is not None)), n_jobs
             )
             if rows is not None or ids is not None or metadata is not None:
                 self.add(np.empty((0, schema.columns)) if rows is None else rows, ids, metadata)
-            return
-        if rows is None:
+        elif rows is None:
             raise TypeError(
                 "Pass rows or, for an index that starts empty, the number of `columns`."
             )
-        checked = check_rows(rows, facts(metric).limits, n_jobs)
-        values = checked if stored is None else rounded(checked, stored)
-        fitted = FittedMetric.find(metric, p, metric_params, values, n_jobs)
-        count, width = values.shape
-        schema = Schema(fitted, width, names_of(rows), stored, dtype is not None)
-        schema, own, _ = schema.with_metadata(metadata, count)
-        given = None if ids is None else check_ids(ids, count)
-        self._start(saving.first_snapshot(schema, values, given, own, n_jobs, owned=False), n_jobs)
+        else:
+            checked = check_rows(rows, facts(metric).limits, n_jobs)
+            values = checked if stored is None else rounded(checked, stored)
+            fitted = FittedMetric.find(metric, p, metric_params, values, n_jobs)
+            count, width = values.shape
+            schema = with_recall(Schema(fitted, width, names_of(rows), stored, dtype is not None))
+            schema, own, _ = schema.with_metadata(metadata, count)
+            given = None if ids is None else check_ids(ids, count)
+            now = saving.first_snapshot(schema, values, given, own, n_jobs, owned=False)
+            self._start(now, n_jobs)
+        if wanted < 1:
+            self._now.is_approximated()
 
     def _start(self, now: Snapshot, n_jobs: int | None) -> None:
         fitted = now.schema.fitted
         self.metric, self.n_jobs, self._now, self._lock = fitted.name, n_jobs, now, ProcessLock()
         self._is_plain = fitted.metric.is_plain
+        self._recall = now.schema.recall if now.schema.recall < 1 else None
         columns = now.schema.columns  # the brief check is slower than the full one for long rows
         self._lone_shape = (1, columns) if columns < 64 and self._is_plain else None
 
@@ -141,9 +167,13 @@ class Index(Saveable):
         ids: Ids | None,
         n_jobs: int | None,
         names: list[str] | None = None,
+        recall: float | None = None,
     ) -> Self:
         """An index of checked rows and ids, under a metric that is already fitted."""
-        index, schema = object.__new__(cls), Schema(fitted, values.shape[1], names)
+        index, schema = (
+            object.__new__(cls),
+            Schema(fitted, values.shape[1], names, recall=approximate.check_recall(recall)),
+        )
         Index._start(
             index, saving.first_snapshot(schema, values, ids, {}, n_jobs, owned=False), n_jobs
         )
@@ -165,9 +195,18 @@ class Index(Saveable):
 
     @property
     def engine(self) -> str:
-        """The engine for most rows: "tree", "dense", "sparse", "bits", "pairwise" or "streamed"."""
-        views = self._now.views
-        return max(views, key=lambda view: view.alive).segment.engine.name if views else "pairwise"
+        """That for most rows: tree, dense, sparse, bits, pairwise, streamed or approximate."""
+        if not (views := self._now.views):
+            return "pairwise"
+        segment = max(views, key=lambda view: view.alive).segment
+        return (
+            "approximate" if self._recall and segment.approximation.engine else segment.engine.name
+        )
+
+    @property
+    def recall(self) -> float:
+        """That of a search that names none; 1 for exact search."""
+        return self._now.schema.recall
 
     @property
     def ids(self) -> Ids:
@@ -199,7 +238,9 @@ class Index(Saveable):
     def nbytes(self) -> int:
         """About how many bytes the rows and their engines take."""
         sizes = ((view.segment, view.segment.dtype.itemsize + 1) for view in self._now.views)
-        return sum(own.count * (own.width * itemsize + 16) for own, itemsize in sizes)
+        engines = (view.segment.approximation.engine for view in self._now.views)
+        lists = sum(engine.nbytes for engine in engines if engine)
+        return lists + sum(own.count * (own.width * itemsize + 16) for own, itemsize in sizes)
 
     def search(
         self,
@@ -208,6 +249,7 @@ class Index(Saveable):
         allow: IdsLike | None = None,
         where: "Where | None" = None,
         exclude: IdsLike | None = None,
+        recall: float | None = None,
     ) -> tuple[Any, Any]:
         """The distances and ids of each query's k nearest rows, both of shape (n_queries, k).
 
@@ -225,6 +267,8 @@ class Index(Saveable):
         where : dict or Narwhals expression, optional
             Search only the rows whose metadata match. A dict gives each column a value or a list
             of values, as in `{"tenant": "a", "year": [2023, 2024]}`.
+        recall : float, optional
+            In place of the index's own, for this call. 1 is exact.
         """
         now, is_filtered = self._now, not (allow is None and where is None and exclude is None)
         if type(k) is not int or k < 1:
@@ -238,7 +282,16 @@ class Index(Saveable):
         ):
             queries = self._checked(now, queries)
             if type(queries) is not _ARRAY:
-                return self._search_all(now, queries, k, allow, where, exclude)
+                return self._search_all(now, queries, k, allow, where, exclude, recall)
+        if (self._recall or recall is not None) and (wanted := self._recall_for(now, recall)) < 1:
+            if is_filtered or now.whole is None:
+                return self._search_all(now, queries, k, allow, where, exclude, wanted)
+            k, engine = min(k, now.count), now.whole.engine
+            exactly = functools.partial(engine.nearest, k=k, n_jobs=self.n_jobs)
+            found = approximate.nearest(
+                now.views[0], queries, k, wanted, self.n_jobs, exactly, now.count
+            )
+            return found if now.whole.ids is None else (found[0], now.whole.ids.take(found[1]))
         whole = now.direct
         if whole is not None and not is_filtered:
             found = whole.engine.nearest(queries, k if k < now.count else now.count, self.n_jobs)
@@ -260,7 +313,40 @@ class Index(Saveable):
                 answer = _lone.nearest_wanted(now, queries, k, subsets, excluded, self.n_jobs)
             if answer is not None:
                 return answer[0], answer[1]
-        return self._search_all(now, queries, k, allow, where, exclude)
+        return self._search_all(now, queries, k, allow, where, exclude, 1.0)
+
+    def _recall_for(self, now: Snapshot, recall: float | None) -> float:
+        """That of one call, or 1 if no segment could make use of less."""
+        wanted = now.schema.recall if recall is None else approximate.check_recall(recall)
+        return wanted if wanted < 1 and now.is_approximated() else 1.0
+
+    def measure_recall(
+        self, queries: MatrixLike | None = None, k: int = 10, recall: float | None = None
+    ) -> float:
+        """The share of these queries' true k nearest rows that `search` finds.
+
+        Parameters
+        ----------
+        queries : array-like, optional
+            By default, up to 1,000 of the rows, each without itself.
+        k : int
+        recall : float, optional
+            In place of the index's own.
+
+        Examples
+        --------
+        >>> Index([[0], [1], [3]], recall=0.9).measure_recall(k=1)
+        1.0
+        """
+        now, k, own = self._now, check_k(k), None
+        if queries is None:
+            own = now.positions()[:: -(-now.count // MEASURED_ROWS) or 1]
+        checked = self._checked(now, queries) if own is None else now.rows_at(own)
+        lists = []
+        for wanted in self._recall_for(now, recall), 1.0:
+            found = Search(now, self.n_jobs, recall=wanted).nearest(checked, k + (own is not None))
+            lists.append(found if own is None or not len(own) else without_self(found, own))
+        return approximate.recall_of(lists[0][1], lists[1][1])
 
     def _checked(self, now: Snapshot, queries: MatrixLike | None) -> Matrix | None:
         if queries is None:
@@ -281,9 +367,10 @@ class Index(Saveable):
         allow: IdsLike | None,
         where: "Where | None",
         exclude: IdsLike | None,
+        recall: float | None,
     ) -> tuple[Floats, Ids] | tuple[Lists, Lists]:
         k = min(k, max(0, now.count - (queries is None)))
-        search = self._search(now, queries, k, allow, where, exclude)
+        search = self._search(now, queries, k, allow, where, exclude, self._recall_for(now, recall))
         is_filtered = not (allow is None and where is None and exclude is None)
         if is_filtered and (queries is None or is_per_query(allow) or is_per_query(exclude)):
             counts, distances, positions = search.nearest_each(queries, k)
@@ -330,18 +417,21 @@ class Index(Saveable):
         allow: IdsLike | None,
         where: "Where | None",
         exclude: IdsLike | None,
+        recall: float = 1.0,
     ) -> Search:
         for what, given in (("allow", allow), ("where", where), ("exclude", exclude)):
             if given is not None:
                 self._check_can_change(what)
         now.searches += 1
-        now = self._compacted(now, now.count if queries is None else queries.shape[0], k, 1)
-        return Search(now, self.n_jobs, lasting(allow), where, lasting(exclude))
+        if recall == 1:
+            now = self._compacted(now, now.count if queries is None else queries.shape[0], k, 1)
+        return Search(now, self.n_jobs, lasting(allow), where, lasting(exclude), recall)
 
     def _compacted(self, now: Snapshot, queries: int, k: int, calls: int) -> Snapshot:
         """The same rows, which are compacted first if so many more searches make that pay."""
         now.direct = now.whole if now.is_plain else None
-        if now.whole or not now.repays_compacting(queries, k, calls):
+        # New segments would miss other rows, and a search must not change later answers.
+        if now.whole or self._recall or not now.repays_compacting(queries, k, calls):
             return now
         lock = self._lock.own()
         if lock.acquire(blocking=False):
@@ -404,7 +494,10 @@ class Index(Saveable):
     def compact(self) -> None:
         """Rebuild now what updates have left in pieces. The index also does so by itself."""
         with self._lock.own():
-            self._now = self._now.compacted(self.n_jobs)
+            now = self._now.compacted(self.n_jobs)
+            if self._recall:
+                now.is_approximated()
+            self._now = now
 
     def _with_rows(
         self,
@@ -453,19 +546,21 @@ class Index(Saveable):
         now = self._now
         fitted, rows = now.schema.fitted, now.rows()[numbers]
         rows = rows[:, numbers] if fitted.limits.are_distances else rows
-        return self.from_checked(rows, fitted, numbers, self.n_jobs, now.schema.names)
+        return self.from_checked(rows, fitted, numbers, self.n_jobs, now.schema.names, self._recall)
 
     def __getstate__(self) -> dict[str, Any]:
         # An engine's layout suits one CPU, so it is built again where the pickle is opened.
         now = self._now
         contents = now.schema, now.rows(), saving.given_ids(now), surviving_metadata(now.views)
-        return {**vars(self), "_now": contents, "_lock": None}
+        return {**vars(self), "_now": (*contents, saving.segment_states(now)), "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        schema, rows, ids, metadata = state["_now"]
+        schema, rows, ids, metadata, segments = state["_now"]
         rows = rows.copy() if is_sparse(rows) else rows
-        now = saving.first_snapshot(schema, rows, ids, metadata, self.n_jobs, owned=False)
+        now = saving.first_snapshot(
+            schema, rows, ids, metadata, self.n_jobs, owned=False, segments=segments
+        )
         self._start(now, self.n_jobs)
 
     def to_state(self) -> dict[str, Any]:

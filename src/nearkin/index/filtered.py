@@ -15,6 +15,7 @@ from nearkin.base.results import BATCH_CELLS, Neighbours, Ragged, only
 from nearkin.base.threads import pieces
 from nearkin.engines import costs
 from nearkin.engines.contract import Engine
+from nearkin.index import approximate
 from nearkin.index.segments import Segment, View
 from nearkin.index.subsets import Subset, among
 
@@ -33,9 +34,17 @@ class FilteredSegment:
             self._excluded = self._excluded[among(self._excluded, subset.numbers)]
         self.count = (_surviving(view, subset) if subset else view.alive) - len(self._excluded)
 
-    def nearest(self, queries: Matrix, k: int, n_jobs: int | None) -> Neighbours:
+    def nearest(self, queries: Matrix, k: int, recall: float, n_jobs: int | None) -> Neighbours:
         """Each query's nearest k rows, or all of them if there are fewer."""
-        return self._nearest(queries, min(k, self.count), 1, n_jobs)
+        k, subset = min(k, self.count), self._subset
+
+        def exactly(some: Matrix) -> Neighbours:
+            return self._nearest(some, k, 1, n_jobs)
+
+        if recall == 1:
+            return exactly(queries)
+        wanted = self.count, subset and (lambda: subset.mask), self._excluded
+        return approximate.nearest(self._view, queries, k, recall, n_jobs, exactly, *wanted)
 
     def within(self, queries: Matrix, radius: float, n_jobs: int | None) -> Ragged:
         segment, subset = self._segment, self._subset

@@ -1,15 +1,19 @@
 """A snapshot as the state that a file holds, and back. docs/files.md lists the keys."""
 
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from nearkin.base.arrays import Array, Matrix
-from nearkin.base.checks import check_rows
+from nearkin.base.checks import check_queries, check_rows
 from nearkin.base.mapped import map_of
+from nearkin.engines import planner
 from nearkin.index import frames
+from nearkin.index.approximate import check_recall, check_sample
 from nearkin.index.ids import ID_KINDS, Ids, check_ids
-from nearkin.index.metadata import KINDS, Column, Kind, Metadata, coded
+from nearkin.index.metadata import KINDS, Column, Kind, Metadata, coded, taken
 from nearkin.index.schema import Schema, check_dtype, in_form
 from nearkin.index.segments import Segment, View, surviving_metadata
 from nearkin.index.snapshot import Snapshot
@@ -27,8 +31,12 @@ def first_snapshot(
     n_jobs: int | None,
     *,
     owned: bool,
+    segments: Sequence[dict[str, Any]] = (),
 ) -> Snapshot:
-    """That of checked rows, of which there may be none. Without `ids`, they are 0, 1, 2, …"""
+    """That of checked rows, of which there may be none. Without `ids`, they are 0, 1, 2, …
+
+    `segments` is what `segment_states` gave for these rows.
+    """
     count = rows.shape[0]
     schema = schema.for_first(rows)
     if not count:
@@ -38,10 +46,37 @@ def first_snapshot(
     else:
         schema = schema._replace(id_kind=None).with_ids(ids)
     rows = in_form(rows, schema.sparse_type)
-    segment = Segment(rows, ids, metadata, schema.fitted.metric, n_jobs, owned=owned)
-    segment.settle()
-    segment.engine  # noqa: B018 (a build that fails must fail now)
-    return Snapshot([View(segment, count)], schema)
+    counts = [state["count"] for state in segments] or [count]
+    if sum(counts) != count or min(counts) < 1 or (ids is None and len(counts) > 1):
+        raise ValueError(f"its segments do not suit {count} rows")
+    views, start = [], 0
+    for size, state in itertools.zip_longest(counts, segments):
+        own, own_ids, own_metadata = rows, ids, metadata
+        if size < count and ids is not None:
+            numbers = np.arange(start, start := start + size)
+            own, own_ids = rows[start - size : start], ids[numbers]
+            own_metadata = taken(metadata, numbers)
+        segment = Segment(own, own_ids, own_metadata, schema.fitted.metric, n_jobs, owned=owned)
+        segment.settle()
+        segment.engine  # noqa: B018 (a build that fails must fail now)
+        if state and not segment.is_streamed:
+            segment.approximation.restore(state, segment.rows())
+        views.append(View(segment, size))
+    return Snapshot(views, schema)
+
+
+def segment_states(now: Snapshot) -> list[dict[str, Any]]:
+    """What approximate answers depend on: where the segments end, and what each has learned."""
+    if now.schema.recall < 1:
+        now.is_approximated()
+    if not any(view.segment.approximation.engine for view in now.views) and (
+        now.schema.recall == 1 or now.count < planner.APPROXIMATED_ROWS
+    ):
+        return []
+    return [
+        {"count": view.alive, **view.segment.approximation.to_state(view.numbers())}
+        for view in now.views
+    ]
 
 
 def given_ids(now: Snapshot) -> Ids | None:
@@ -66,11 +101,14 @@ def to_state(now: Snapshot) -> dict[str, Any]:
             name: _column_state(kind, metadata.get(name)) for name, kind in schema.kinds.items()
         },
         "library": schema.library,
+        "recall": schema.recall,
+        "sample_queries": schema.sample_queries,
+        "segments": segment_states(now),
     }
 
 
 def from_state(state: dict[str, Any], n_jobs: int | None) -> Snapshot:
-    """Format 1 has no `dtype`, `id_kind`, `metadata` or `library`."""
+    """The keys that are read with `get` are not in format 1."""
     rows, next_id, dtype = state["rows"], state["next_id"], state.get("dtype")
     count, columns = rows.shape
     id_kind = state.get("id_kind", "strings" if next_id is None else "integers")
@@ -84,6 +122,7 @@ def from_state(state: dict[str, Any], n_jobs: int | None) -> Snapshot:
         fitted.metric.check(rows, "rows")
     ids = None if state["ids"] is None else check_ids(state["ids"], count)
     read = {name: _column(own, count) for name, own in state.get("metadata", {}).items()}
+    sample = state.get("sample_queries")
     schema = Schema(
         fitted,
         columns,
@@ -95,9 +134,21 @@ def from_state(state: dict[str, Any], n_jobs: int | None) -> Snapshot:
         next_id=next_id,
         kinds={name: kind for name, (kind, _) in read.items()},
         library=state.get("library"),
+        recall=check_recall(state.get("recall")),
+        sample_queries=None
+        if sample is None
+        else check_sample(check_queries(sample, columns, fitted.limits, n_jobs)),
     )
     metadata = {name: column for name, (_, column) in read.items() if column}
-    return first_snapshot(schema, rows, ids, metadata, n_jobs, owned=map_of(rows) is None)
+    return first_snapshot(
+        schema,
+        rows,
+        ids,
+        metadata,
+        n_jobs,
+        owned=map_of(rows) is None,
+        segments=state.get("segments", ()),
+    )
 
 
 def _column_state(kind: Kind, column: Column | None) -> dict[str, object]:

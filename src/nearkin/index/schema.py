@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nearkin.base.arrays import Matrix, MatrixLike
+from nearkin.base.arrays import Floats, Matrix, MatrixLike
 from nearkin.base.checks import (
     MOST_COLUMNS,
     STORED_TYPES,
@@ -42,6 +42,8 @@ class Schema(NamedTuple):
     next_id: int | None = 0  # above every id that the index has held, if they are integers
     kinds: Mapping[str, Kind] = {}  # of the metadata's columns
     library: str | None = None  # of the frame that metadata first came in
+    recall: float = 1.0  # of a search that names none
+    sample_queries: Floats | None = None  # to calibrate on, in place of rows
 
     def with_rows(self, rows: MatrixLike, n_jobs: int | None) -> tuple["Schema", Matrix]:
         """The schema once these rows are added, and the rows as a segment takes them."""

@@ -49,6 +49,7 @@ class Search:
     allow: IdsLike | None = None
     where: "Where | None" = None
     exclude: IdsLike | None = None
+    recall: float = 1.0
 
     def nearest(self, queries: Matrix, k: int) -> Neighbours:
         """Each query's k nearest wanted rows, or all of them if there are fewer."""
@@ -96,7 +97,9 @@ class Search:
     ) -> Neighbours:
         filtered, parts = self._filtered(allow, exclude), []
         for part in self._parts(queries):
-            lists = [shifted(own.nearest(part, k, self.n_jobs), at) for own, at in filtered]
+            lists = [
+                shifted(own.nearest(part, k, self.recall, self.n_jobs), at) for own, at in filtered
+            ]
             parts.append(merge(lists, k) if lists else blank(part.shape[0], 0))
         return joined(parts)
 
@@ -113,16 +116,18 @@ class Search:
             return answer(queries, self.allow, self.exclude, 0)
         # Queries share a search if they allow the same. A few excluded rows are dropped afterwards.
         own_ids = [as_ids(own, "exclude") for own in excluded or ()]
-        groups: dict[tuple[int, int], list[int]] = {}
+        groups: dict[tuple[int, int, int], list[int]] = {}
         for query in range(count):
             is_long = excluded is not None and len(own_ids[query]) > LONGER
             key = (
                 id(allowed[query]) if allowed else 0,
                 id(excluded[query]) if excluded and is_long else 0,
+                # What an approximate list misses depends on its length, so that must be its own.
+                len(own_ids[query]) if excluded and self.recall < 1 else 0,
             )
             groups.setdefault(key, []).append(query)
         parts = []
-        for (_, long_list), members in groups.items():
+        for (_, long_list, _), members in groups.items():
             allow = allowed[members[0]] if allowed else self.allow
             if excluded is None or long_list:
                 exclude = own_ids[members[0]] if long_list else self.exclude

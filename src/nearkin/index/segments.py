@@ -20,6 +20,7 @@ from nearkin.engines import planner
 from nearkin.engines.contract import Engine
 from nearkin.engines.streamed import StreamedEngine
 from nearkin.index import frames
+from nearkin.index.approximate import Approximation
 from nearkin.index.ids import NO_ROWS, Ids, finder
 from nearkin.index.metadata import Kind, Metadata, stacked, taken
 from nearkin.index.schema import DType
@@ -78,6 +79,11 @@ class Segment:
         """What the table of costs calls its engine."""
         is_function = self.metric.function is not None and not self.is_streamed
         return "function" if is_function else self.engine.name
+
+    @cached_property
+    def approximation(self) -> Approximation:
+        is_possible = self.count >= planner.APPROXIMATED_ROWS and not self.is_streamed
+        return Approximation(self.metric, self._n_jobs, is_possible=is_possible)
 
     @cached_property
     def subsets(self) -> Subsets:

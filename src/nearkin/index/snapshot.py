@@ -228,6 +228,12 @@ class Snapshot:
         self._wasted += calls * lost
         return 2 * earlier + calls * lost > rebuilding
 
+    def is_approximated(self) -> bool:
+        """Whether any segment has an approximate engine. Those that are due are trained here."""
+        sample, segments = self.schema.sample_queries, (view.segment for view in self.views)
+        engines = [segment.approximation.decide(segment.rows, sample) for segment in segments]
+        return any(engines)
+
     def give_up_compacting(self) -> None:
         self._wasted = -np.inf
 

@@ -12,27 +12,32 @@ No choice made here changes an answer. Nothing here imports Numba until a compil
 from nearkin.base import mapped
 from nearkin.base.arrays import Matrix
 from nearkin.base.checks import is_sparse, stored
-from nearkin.engines.angular import AngularEngine
+from nearkin.engines.angular import AngularEngine, unit_rows
 from nearkin.engines.contract import Engine, Rows
 from nearkin.engines.functions import FunctionEngine, PrecomputedEngine
-from nearkin.engines.planner.candidates import MOST_BITS, is_small
+from nearkin.engines.planner.candidates import MOST_BITS, Dense, Tree, is_small
 from nearkin.engines.planner.planned import PlannedEngine
+from nearkin.engines.planner.profile import Profile
 from nearkin.engines.planner.startup import long_run, one_job
 from nearkin.engines.planner.warming import warm_up
 from nearkin.engines.prepared import PreparedEngine
 from nearkin.metrics.table import Metric
 
 __all__ = [
+    "APPROXIMATED_ROWS",
     "build",
     "is_small",
     "is_streamed",
     "long_run",
     "one_job",
     "piece_size",
+    "repays_approximating",
     "sparse_type",
     "warm_up",
 ]
 
+APPROXIMATED_ROWS, APPROXIMATED_COLUMNS = 10_000, range(8, 2**14)
+SHAPELESS = 0.6  # a `Shape.closeness` at which rows with no main axes have no cells to speak of
 PIECE_CELLS = 2**24  # smaller pieces need less memory, but each starts every query's list anew
 
 
@@ -70,6 +75,24 @@ def build(
 
     rows = Rows(values, owned=owned)
     return PreparedEngine(rows, metric, n_jobs, directed) if metric.prepare else directed(rows)
+
+
+def repays_approximating(values: Matrix, metric: Metric) -> bool:
+    """Whether an approximate engine can take these rows, and may well beat the exact ones."""
+    form, (count, columns) = metric.form, values.shape
+    if is_sparse(values) or metric.prepare or not (form and (form.is_square or form.is_product)):
+        return False
+    if count < APPROXIMATED_ROWS or columns not in APPROXIMATED_COLUMNS:
+        return False
+    rows = Rows(values, owned=True)
+    profile = Profile(unit_rows(rows, None) if metric.unit else rows, metric)
+    tree, dense, usual = Tree(), Dense(), profile.usual_workload
+    if (
+        tree.takes_rows(profile)
+        and tree.searching(profile, usual) < dense.searching(profile, usual) / 4
+    ):
+        return False
+    return profile.shape.closeness < SHAPELESS or profile.shape.breadth < 0.8 * columns
 
 
 def sparse_type(values: Matrix, metric: Metric) -> type | None:

@@ -48,7 +48,7 @@ class Candidate(ABC):
     module: str  # that `build` imports from
     can_measure = True  # see `Engine.can_measure`
     copies_rows = False  # the engine holds the rows in a layout of its own
-    is_exact = True  # if not, it is offered only workloads with a recall below 1
+    is_dear = False  # it is built only for searches that repay it, never in the hope of them
 
     @property
     def is_compiled(self) -> bool:
@@ -69,7 +69,7 @@ class Candidate(ABC):
         """Whether it can serve these rows under their metric."""
 
     def takes_workload(self, profile: Profile, workload: Workload) -> bool:
-        return self.is_exact or workload.recall < 1
+        return True
 
     @abstractmethod
     def building(self, profile: Profile) -> float: ...
@@ -271,6 +271,7 @@ class Rotated(Candidate):
 
     key, name = "rotated", "dense"
     module = "nearkin.engines.rotated"
+    is_dear = True
 
     def takes_rows(self, profile: Profile) -> bool:
         form = profile.metric.form

@@ -6,7 +6,6 @@ build, and then against its start (see `startup`). So a few queries wait for not
 run of them ends up on the quickest engine.
 """
 
-import copy
 import importlib
 from dataclasses import dataclass
 
@@ -55,7 +54,7 @@ class PlannedEngine(Engine):
         if is_distinct:  # whatever a sample may suggest
             profile.copies = 1.0
         self._candidates = [one for one in candidates.CANDIDATES if one.takes_rows(profile)]
-        self.count, self._n_jobs, self._recall = profile.count, n_jobs, 1.0
+        self.count, self._n_jobs = profile.count, n_jobs
         self.can_measure = all(one.can_measure for one in self._candidates)
         self._is_small = not profile.is_sparse and candidates.is_small(self.count, profile.columns)
         self._is_huge = profile.values * profile.dtype.itemsize > HUGE_BYTES
@@ -89,13 +88,6 @@ class PlannedEngine(Engine):
         holder = self._profile.holder
         return holder.values[numbers] if isinstance(holder, Rows) else holder.take(numbers)
 
-    def at_recall(self, recall: float) -> Engine:
-        if recall == self._recall:
-            return self
-        other = copy.copy(self)  # it shares the profile and all that is built
-        vars(other).update(_recall=recall, _leases={})
-        return other
-
     def nearest(
         self, queries: Matrix, k: int, n_jobs: int | None, radius: float = np.inf
     ) -> Neighbours:
@@ -108,9 +100,6 @@ class PlannedEngine(Engine):
         return self._engine_for(queries, k, n_jobs).nearest(queries, k, n_jobs, radius)
 
     def within(self, queries: Matrix, radius: float, n_jobs: int | None) -> Ragged:
-        exact = self.at_recall(1.0)
-        if exact is not self:
-            return exact.within(queries, radius, n_jobs)
         engine = self._engine_for(queries, min(RADIUS_K, self.count), n_jobs, is_leased=False)
         return engine.within(queries, radius, n_jobs)
 
@@ -140,15 +129,15 @@ class PlannedEngine(Engine):
         self, queries: Matrix, k: int, n_jobs: int | None, *, is_leased: bool = True
     ) -> Engine:
         count, profile = queries.shape[0], self._profile
-        if self._is_small and not self._built and self._recall == 1:
+        if self._is_small and not self._built:
             # Many engines, made for a filter or between two updates, get only a query or two.
             self._unplanned += costs.measuring("pairwise", self.count, profile.columns, count)
             if self._unplanned < TRIAL:
                 return self._current or self._in_numpy()
-        elif self._may_be_brief and count == 1 and self._recall == 1 and self._current is None:
+        elif self._may_be_brief and count == 1 and self._current is None:
             return self._in_numpy()  # planning would take longer than this one pass over the rows
         is_plain = not self._is_hamming or is_binary(queries)
-        workload, lease = Workload(max(count, 1), k, self._recall, is_plain), self._leases.get(k)
+        workload, lease = Workload(max(count, 1), k, is_plain), self._leases.get(k)
         is_leased = is_leased and count <= FEW and not self._is_hamming
         calls = lease.queries / workload.queries if lease and is_leased else 1.0
         built = set(self._built)
@@ -174,8 +163,6 @@ class PlannedEngine(Engine):
         profile = self._profile
         while True:
             able = [one for one in self._candidates if one.takes_workload(profile, workload)]
-            if workload.recall < 1:  # what is missed must not depend on the calls that came before
-                able = [one for one in able if not one.is_exact] or able
             if settled := [one for one in able if one.is_compiled and one in self._built]:
                 is_final = self._is_huge and any(
                     one.copies_rows and self._built.get(one) is profile.holder for one in settled
@@ -224,7 +211,7 @@ class PlannedEngine(Engine):
     def _quickest(self, among: list[Candidate]) -> Candidate:
         """The best for a long life of exact searches."""
         profile, usual = self._profile, self._profile.usual_workload
-        able = [one for one in among if one.takes_workload(profile, usual)]
+        able = [one for one in among if not one.is_dear and one.takes_workload(profile, usual)]
         return min(able, key=lambda one: one.searching(profile, usual))
 
     def prepare(self) -> None:
@@ -250,7 +237,7 @@ class PlannedEngine(Engine):
             engine = self._built.get(candidate)
             if engine is None:
                 for other, built in list(self._built.items()) if self._is_huge else ():
-                    if built is not self._profile.holder and other.is_exact:
+                    if built is not self._profile.holder:
                         self._built.pop(other, None)
                 with no_fork:  # a child would wait for ever on a module that was being imported
                     importlib.import_module(candidate.module)
@@ -269,16 +256,16 @@ class PlannedEngine(Engine):
         """Make this the engine in use, and let go of what it makes needless."""
         profile, engine = self._profile, self._built.get(candidate) or self._build(candidate)
         if engine is not self._current:
-            if candidate.is_compiled and candidate.is_exact:
+            if candidate.is_compiled:
                 is_roomy = profile.values <= TWO_ENGINES_CELLS
                 for other in list(self._built):
-                    is_kept = other.is_compiled and (is_roomy or not other.is_exact)
+                    is_kept = other.is_compiled and is_roomy
                     if other is not candidate and not is_kept:
                         self._built.pop(other, None)
                 profile.holder = engine
             self._current = engine
             self._leases.clear()
-        return engine.at_recall(self._recall)
+        return engine
 
 
 def _on_threads(seconds: float, n_jobs: int | None) -> float:

@@ -24,7 +24,6 @@ class Workload(NamedTuple):
 
     queries: int
     k: int
-    recall: float = 1.0  # the share of the true neighbours that must be found
     is_binary: bool = True  # false for Hamming queries that hold more than zeros and ones
 
 

@@ -32,6 +32,8 @@ from nearkin.metrics.table import Metric
 
 MOST_CELLS = 512  # more would make panels hardly more alike, and take longer to fill
 SAMPLE_PER_CELL, ROUNDS = 24, 4  # of k-means
+# Shares of the variance. With less in the first stage, its test would stop few panels.
+FIRST_SHARE, LAST_SHARE, LATER_STAGE = 0.72, 0.995, 64
 ROUTING_AXES = 32  # at least
 PILOT_QUERIES, LARGE_BATCH = 12, 600
 
@@ -55,7 +57,7 @@ class RotatedEngine(ScreeningEngine):
         threads, stretch = thread_count(n_jobs, rows.values.size * 5e-9), metric.stretch(columns)
         wanted = most_axes(columns, room_for_codes(rows.values.nbytes) / count)
         centre, unit, vectors, shares = find_axes(rows, stretch, wanted, threads)
-        edges = edges_for(shares, 0.995)
+        edges = edges_for(shares, FIRST_SHARE, LAST_SHARE, LATER_STAGE)
         super().__init__(rows, metric, n_jobs, edges[1] + 16)
         axes = make_axes(centre, stretch, unit, vectors[: edges[-1]])
         source, is_product = Source(store_rows(rows), axes, threads), self._metric.form.is_product

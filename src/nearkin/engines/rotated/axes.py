@@ -17,8 +17,8 @@ from nearkin.jit.memory import Bundle
 MOST_SKEW = 2.0**-8  # axes that are farther from orthonormal ones are of no use
 OUTLYING = 3  # times the median norm; a sample's longer rows are shortened to it
 RIDGE = 1e-4  # of the total variance, added on every axis so that flat rows have axes too
-LEAST_SAMPLE, SAMPLE_PER_AXIS = 2048, 8
-ROUNDS = 4
+LEAST_SAMPLE, SAMPLE_PER_AXIS = 2048, 6
+ROUNDS = 3
 COVARIANCE_COLUMNS = 1024  # for wider rows, using the sample twice is the cheaper way
 
 
@@ -84,13 +84,18 @@ def find_axes(
 def _centred(sample: Floats, stretch: Floats) -> tuple[Floats, float, Singles]:
     """A centre and a unit that outliers cannot drag along, and the sample's offsets."""
     rough = np.median(sample[:31], axis=0)
-    sample = sample - rough
-    norms = np.sqrt(np.einsum("ij,ij,j->i", sample, sample, stretch * stretch))
+    sample -= rough
+    sample *= stretch
+    norms = np.sqrt(np.einsum("ij,ij->i", sample, sample))
     typical = float(np.median(norms)) or float(norms.max())
     unit = 2.0 ** max(math.frexp(typical)[1] - 1, -400)
     longest = max(OUTLYING * typical, unit)
     kept = longest / np.maximum(norms, longest)
-    shift = np.einsum("i,ij->j", kept, sample) / kept.sum()
-    sample -= shift
-    sample *= stretch / unit
-    return rough + shift, unit, np.multiply(sample, kept[:, None], np.empty_like(sample, "f4"))
+    offsets = np.multiply(sample, kept[:, None] / unit, np.empty(sample.shape, np.float32))
+    shift = offsets.sum(axis=0) / np.float32(kept.sum())
+    offsets -= shift
+    return (
+        rough + unit * shift.astype(np.float64) / np.where(stretch > 0, stretch, 1),
+        unit,
+        offsets,
+    )

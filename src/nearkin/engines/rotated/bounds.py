@@ -40,6 +40,10 @@ class Bounds:
     start = SAFE
 
     @staticmethod
+    def query(queries: Floats, slot: int) -> Floats:
+        return queries[slot]
+
+    @staticmethod
     def limit(sweep: Sweep, collector: Collector, slot: int) -> float:
         own, margin = sweep.probes.facts[slot], sweep.panels.stages.margin
         if collector.metric.form.is_product:
@@ -54,6 +58,7 @@ class Bounds:
     def offer(
         sweep: Sweep,
         collector: Collector,
+        queries: Floats,
         slot: int,
         count: int,
         place: int,

@@ -65,13 +65,14 @@ def route(router: Router, probes: Probes, chosen: Ints) -> None:
     for first in range(0, len(chosen), size):
         start = first * width % len(router.scores)
         scores, count = section(router.scores, start, len(router.scores)), len(chosen) - first
-        _score(router, probes, first, lesser(count, size), scores)
+        score_cells(router, probes, first, lesser(count, size), scores)
         for at in range(lesser(count, size)):
-            _choose(router, section(scores, at * width, (at + 1) * width), chosen[first + at])
+            choose_cells(router, section(scores, at * width, (at + 1) * width), chosen[first + at])
 
 
 @separate
-def _score(router: Router, probes: Probes, first: int, count: int, scores: Singles) -> None:
+def score_cells(router: Router, probes: Probes, first: int, count: int, scores: Singles) -> None:
+    """Write the scores of up to a tile of probes, end to end."""
     centres, pack, width = router.centres, router.pack, router.width
     stages, tile = centres.stages, centres.stages.tile
     for stage in range(len(stages.edges) - 1):
@@ -89,7 +90,8 @@ def _score(router: Router, probes: Probes, first: int, count: int, scores: Singl
 
 
 @inlined
-def _choose(router: Router, scores: Singles, chosen: Ints) -> None:
+def choose_cells(router: Router, scores: Singles, chosen: Ints) -> None:
+    """One probe's nearest cell, and then the next nearest in the order of their numbers."""
     wanted, values, cells = len(chosen), router.values, router.cells
     # The n-th least of some groups' minima is little above the n-th least of all, and quicker.
     groups, lowest = lesser(-(-2 * wanted // SPAN) * SPAN, len(scores)), full(float32(np.inf), SPAN)

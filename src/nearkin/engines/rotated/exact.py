@@ -87,12 +87,12 @@ class Scanner:
         self._reader = self._encoder.reader(store_rows(Rows(self._queries)))
         scorer, probes = make_scorer(source.stored, numbers, metric.columns), self._encoder.probes
         self.collector = collector = make_collector(metric, scorer, numbers, k, slots, slots)
-        everyone, router = np.empty(0, np.uint8), make_router(layout.centres, slots)
-        sweep = make_sweep(Bounds, layout.panels, layout.edges, probes, everyone, slots * cells)
+        router = make_router(layout.centres, slots)
+        sweep = make_sweep(Bounds, layout.panels, layout.edges, probes, slots * cells)
         is_own = np.zeros(cells, np.int32)
         is_own[share or slice(None)] = True
         self._route = route.bind(router, probes, then=(self._chosen,))
-        self._plan = plan.bind(sweep, np.empty(cells, np.int32), then=(self._chosen, 0, 0))
+        self._plan = plan.bind(sweep, then=(self._chosen, 0, 0))
         self._plan_rest = _plan_rest.bind(
             sweep, collector, router, layout.radii, then=(self._chosen,)
         )

@@ -6,12 +6,11 @@ else one by one. What is left after the last stage is offered to the collector.
 
 A *judge* is a class of static functions that says what scores mean.
 
-    start                                           the fact at which a row's score starts
-    limit(sweep, collector, slot)                   the highest score within a query's reach
-    offer(sweep, collector, slot, count, place, worst, last)
-                                                    lists one row, and returns the list's length;
-                                                    `worst` is its highest score less the tails,
-                                                    and `last` its final score and tails
+    start     the fact at which a row's score starts
+    limit     the highest score within a query's reach
+    offer     lists one row, and returns the list's length; it gets the row's highest score less the
+              tails (`worst`), and its final score and tails (`last`)
+    query     the query that the collector is to measure rows from
 """
 
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ from typing import Any
 import numpy as np
 from numba import float32, int32
 
-from nearkin.base.arrays import Floats, Ints, Singles
+from nearkin.base.arrays import Ints, Singles
 from nearkin.engines.rotated.panels import TAILS, Panels, stage_lines
 from nearkin.engines.rotated.probes import LIMIT, TAIL, Probes, word_of
 from nearkin.engines.rotated.tile import advance, fill_pack, make_pack
@@ -55,9 +54,11 @@ class Sweep(Bundle):
     panels: Panels
     edges: Ints  # cell c has the panels from edges[c] up to edges[c + 1]
     probes: Probes
-    allowed: Any  # a byte for each row, 0 if it is to be passed over; or empty
+    has_repeats: int  # a row can be in two cells
     cells: Ints  # of the visits, with those to one cell together
     slots: Ints
+    unsorted: Ints  # the cells and the slots of visits that are being planned
+    tallies: Ints
     pack: Ints
     scores: Singles  # (stages, panels of a run, queries × rows)
     alive: Ints  # for each panel of a run: a bit for each query that goes on, + ONE for each
@@ -65,7 +66,12 @@ class Sweep(Bundle):
 
 
 def make_sweep(
-    judge: type, panels: Panels, edges: Ints, probes: Probes, allowed: Any, visits: int
+    judge: type,
+    panels: Panels,
+    edges: Ints,
+    probes: Probes,
+    visits: int,
+    has_repeats: bool = False,
 ) -> Sweep:
     stages, tile = panels.stages, panels.stages.tile
     return Sweep(
@@ -73,9 +79,11 @@ def make_sweep(
         panels=panels,
         edges=edges,
         probes=probes,
-        allowed=allowed,
+        has_repeats=int(has_repeats),
         cells=np.empty(visits + 1, np.int32),
         slots=np.empty(visits + 1, np.int32),
+        unsorted=np.empty((2, visits), np.int32),
+        tallies=np.empty(len(edges), np.int32),
         pack=make_pack(stages),
         scores=aligned((len(stages.edges) - 1, RUN, tile.queries * tile.rows), np.float32),
         alive=aligned((RUN,), np.int32),
@@ -91,8 +99,8 @@ def aim(sweep: Sweep, collector: Collector, slot: int) -> None:
 
 
 @kernel
-def visit(sweep: Sweep, collector: Collector, queries: Floats, start: int, stop: int) -> None:
-    """Make these visits."""
+def visit(sweep: Sweep, collector: Collector, call: Any, start: int, stop: int) -> None:
+    """Make these visits. `call` is what the judge needs to know of this search."""
     size = sweep.panels.stages.tile.queries
     while start < stop:
         cell, end = sweep.cells[start], start + 1
@@ -108,7 +116,7 @@ def visit(sweep: Sweep, collector: Collector, queries: Floats, start: int, stop:
                     alive = sweep.alive[panel] & (ONE - 1)
                     while alive:
                         query, alive = lowest_bit(alive), alive & (alive - 1)
-                        _offer(sweep, collector, queries, slots[query], query, first, panel)
+                        _offer(sweep, collector, call, slots[query], query, first, panel)
         start = end
 
 
@@ -182,7 +190,7 @@ def _advance_each(
 
 @inlined
 def _offer(
-    sweep: Sweep, collector: Collector, queries: Floats, slot: int, query: int, first: int, at: int
+    sweep: Sweep, collector: Collector, call: Any, slot: int, query: int, first: int, at: int
 ) -> None:
     """Offer those rows of a panel that passed every stage."""
     panels, rows, panel = sweep.panels, sweep.panels.stages.tile.rows, first + at
@@ -205,30 +213,38 @@ def _offer(
         lane, kept = lowest_bit(kept), kept & (kept - 1)
         last = lanes[1][lane], lanes[2][lane]
         count = sweep.judge.offer(
-            sweep, collector, slot, count, panel * rows + lane, lanes[0][lane], last
+            sweep, collector, call, slot, count, panel * rows + lane, lanes[0][lane], last
         )
-    if review(collector, slot, count, queries[lesser(slot, len(queries) - 1)]):
+    if review(collector, slot, count, sweep.judge.query(call, slot)):
         aim(sweep, collector, slot)
 
 
 @kernel
-def plan(sweep: Sweep, tallies: Ints, chosen: Ints, first: int, last: int) -> int:
+def plan(sweep: Sweep, chosen: Ints, first: int, last: int) -> int:
     """List visits to the cells in these columns of `chosen`. Returns their number."""
-    if len(chosen) == 1:
+    count = 0
+    for slot in range(len(chosen)):
         for at in range(first, last):
-            sweep.cells[at - first], sweep.slots[at - first] = chosen[0][at], 0
-        return last - first
+            sweep.unsorted[0][count], sweep.unsorted[1][count] = chosen[slot][at], slot
+            count += 1
+    sort_visits(sweep, count, len(chosen))
+    return count
+
+
+@routine
+def sort_visits(sweep: Sweep, count: int, queries: int) -> None:
+    """List the unsorted visits of so many queries, with those to one cell together."""
+    cells, slots, tallies = sweep.unsorted[0], sweep.unsorted[1], sweep.tallies
+    if queries == 1:
+        for at in range(count):
+            sweep.cells[at], sweep.slots[at] = cells[at], slots[at]
+        return
     for cell in range(len(tallies)):
         tallies[cell] = 0
-    for slot in range(len(chosen)):
-        for at in range(first, last):
-            tallies[chosen[slot][at]] += 1
-    count = 0
-    for cell in range(len(tallies)):
-        tallies[cell], count = count, count + tallies[cell]
-    for slot in range(len(chosen)):
-        for at in range(first, last):
-            cell = chosen[slot][at]
-            sweep.cells[tallies[cell]], sweep.slots[tallies[cell]] = cell, slot
-            tallies[cell] += 1
-    return count
+    for at in range(count):
+        tallies[cells[at] + 1] += 1
+    for cell in range(1, len(tallies)):
+        tallies[cell] += tallies[cell - 1]
+    for at in range(count):
+        sweep.cells[tallies[cells[at]]], sweep.slots[tallies[cells[at]]] = cells[at], slots[at]
+        tallies[cells[at]] += 1

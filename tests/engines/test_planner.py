@@ -11,7 +11,7 @@ from samples import normal
 from nearkin.engines import costs, planner
 from nearkin.engines.pairwise import PairwiseEngine
 from nearkin.engines.planner import candidates, startup
-from nearkin.metrics.table import COSINE, EUCLIDEAN, find_metric
+from nearkin.metrics.table import EUCLIDEAN, find_metric
 
 
 class Quick(candidates.Pairwise):

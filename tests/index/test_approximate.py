@@ -138,7 +138,7 @@ def test_recall_holds_under_filters(share, is_regional):
 
 def test_updates_keep_recall_and_files_keep_answers_without_training(tmp_path, monkeypatch):
     _, rows, queries = made("surface")
-    others = np.random.default_rng(2).normal(size=(COUNT + 900, 48)).astype("f4") + 9
+    others = surface(np.random.default_rng(2), COUNT + 900, dimensions=12)[:, ::-1]
     index = Index(rows, recall=0.95, metadata={"odd": np.arange(COUNT) % 2})
     index.add(others[:COUNT])
     index.search(queries[:1])

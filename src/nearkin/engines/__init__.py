@@ -12,6 +12,8 @@
     sparse.inverted, .blocks    sparse rows
                functions        distance functions, precomputed distances
 
+`approximate` stands beside the planner, for searches that may miss rows.
+
 Three stand in front of the planner: `prepared` applies a metric's own transformation, `angular`
 scales rows to unit length, and `streamed` plans anew for each piece of rows that outgrow memory.
 

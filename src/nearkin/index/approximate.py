@@ -100,7 +100,7 @@ def nearest(
     What the engine declines, all queries or a few, is searched `exactly`.
     """
     engine = view.segment.approximation.engine
-    effort = engine and engine.effort(k, recall, count)
+    effort = engine.effort(k, recall, count) if engine else None
     if engine is None or effort is None:
         return exactly(queries)
     wanted = None

@@ -43,7 +43,7 @@ class FilteredSegment:
 
         if recall == 1:
             return exactly(queries)
-        wanted = self.count, subset and (lambda: subset.mask), self._excluded
+        wanted = self.count, (lambda: subset.mask) if subset else None, self._excluded
         return approximate.nearest(self._view, queries, k, recall, n_jobs, exactly, *wanted)
 
     def within(self, queries: Matrix, radius: float, n_jobs: int | None) -> Ragged:

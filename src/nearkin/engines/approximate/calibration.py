@@ -144,7 +144,7 @@ def calibrate(lists: Lists, homes: Ints, queries: Rows, truth: Numbers, twins: M
     *tables, tails = (np.concatenate(own) for own in zip(*(part[1] for part in parts), strict=True))
     tables = [table.astype(np.float32) if table.dtype.kind == "f" else table for table in tables]
     most_tail = max(0.02, 1.25 * float(np.quantile(tails, 0.995)))
-    return Calibration(count, np.array(first, np.int32), *tables, most_tail)  # type: ignore[call-arg]
+    return Calibration(count, np.array(first, np.int32), *tables, most_tail)  # type: ignore[call-arg, arg-type]
 
 
 def _cell_scores(lists: Lists, queries: Rows) -> tuple[Singles, Array, Array]:

@@ -10,7 +10,7 @@ the shortlist's last. So a shortlist is the same in whatever order and company c
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numba import float32, float64, int32
@@ -62,6 +62,7 @@ LOWEST, VISITED = -127, 127
 # What became of a query. The axes describe it badly; it needs every cell; it cannot be scored.
 ANSWERED, LONG_TAIL, HARD, LEFT = range(4)
 
+Scores = TypeVar("Scores", float, Array)
 Search = Callable[[int, Wanted, Neighbours | None], None]
 
 
@@ -76,7 +77,7 @@ class Effort(NamedTuple):
 
 
 @inlined
-def gap_of(score: float, kth: float, size: float, is_product: int) -> float:
+def gap_of(score: Scores, kth: Scores, size: Scores, is_product: int) -> Scores:
     """How far a cell's centre lies beyond the k-th row so far. It serves arrays too.
 
     For distances it is ‖query − centre‖² / ‖query − row‖² − 1.
@@ -85,7 +86,7 @@ def gap_of(score: float, kth: float, size: float, is_product: int) -> float:
 
 
 @inlined
-def demand_of(gap: float, rank: float, thrift: float) -> float:
+def demand_of(gap: Scores, rank: Scores, thrift: float) -> Scores:
     """The margin that it takes to visit a cell. Thrift limits the time spent on hard queries."""
     return gap + thrift * np.log(rank)
 

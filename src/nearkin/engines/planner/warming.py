@@ -63,6 +63,8 @@ def warm_up(metrics: Iterable[str] | str | None = None) -> Path | None:
                     done.add(one.kernels(profile))
         if metric.form is not None:
             _exercise_lone(sample, metric)
+        if metric.form is not None and (metric.form.is_square or metric.form.is_product):
+            _exercise_approximate(sample + random.normal(size=sample.shape), metric)
     if metrics is None:
         from nearkin.engines.sparse import products, ridge
 
@@ -102,3 +104,11 @@ def _exercise(candidate: candidates.Candidate, profile: Profile) -> None:
     queries = rows.values if profile.is_sparse else rows.wide(slice(QUERIES))
     candidate.build(profile, None, in_numpy).warm_up(queries)
     startup.ledger.load(candidate.kernels(profile))
+
+
+def _exercise_approximate(sample: Matrix, metric: Metric) -> None:
+    from nearkin.engines.approximate import ApproximateEngine
+    from nearkin.engines.approximate.searcher import Effort
+
+    if metric.prepare is None and (engine := ApproximateEngine.build(sample, metric, None, None)):
+        engine.nearest(sample[:1], 1, Effort(1, 2, margin=0.0), None, 1)

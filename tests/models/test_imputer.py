@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nearkin
 from nearkin import KNNImputer
-from nearkin.models.estimators import imputer
+from nearkin.models.estimators import imputer, patterns
 
 
 def with_gaps(random, shape, share):
@@ -55,6 +55,27 @@ def test_ties_go_by_row_order_and_strangers_get_the_mean(seed, k, share, monkeyp
     rows = np.round(with_gaps(np.random.default_rng(seed), (60, 4), share))
     found = KNNImputer(n_neighbors=k).fit_transform(rows)
     np.testing.assert_allclose(found, by_brute_force(rows, rows, k), atol=1e-12)
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    k=st.integers(1, 9),
+    step=st.sampled_from([1e-9, 0.1, 0.7, 1, 5]),
+    columns=st.sampled_from([2, 4, 10]),
+    dtype=st.sampled_from([np.float32, np.float64]),
+)
+def test_a_search_by_patterns_gives_the_same_bits(seed, k, step, columns, dtype, monkeypatch):
+    limits = {"LEAST_PAIRS": 0, "COMMON_ROWS": 10, "COMMON_QUERIES": 5, "BATCH_CELLS": 400}
+    for name, value in limits.items():
+        monkeypatch.setattr(patterns, name, value)
+    rows = with_gaps(np.random.default_rng(seed), (300, columns), 0.7 / columns)
+    rows = (np.round(rows / step) * step).astype(dtype)
+    index = nearkin.Index(rows, "nan_euclidean")
+    asked, lists = zip(*patterns.PatternSearch(index).batches(rows, np.arange(300), k), strict=True)
+    assert len(asked) > 2
+    order = np.argsort(np.concatenate(asked))
+    for found, expected in zip(zip(*lists, strict=True), index.search(rows, k), strict=True):
+        np.testing.assert_array_equal(np.concatenate(found)[order], expected)
 
 
 def test_gaps_that_come_in_clusters_are_filled_from_outside_them():

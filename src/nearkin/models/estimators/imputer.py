@@ -14,6 +14,7 @@ from nearkin.base.checks import is_missing
 from nearkin.base.results import BATCH_CELLS, Neighbours, as_ragged
 from nearkin.base.threads import pieces
 from nearkin.index import Index
+from nearkin.models.estimators.patterns import PatternSearch
 from nearkin.models.inputs import RowsLike
 from nearkin.models.voting import cast_votes
 from nearkin.storage import Saveable
@@ -148,9 +149,7 @@ def _donors(
     least = min((shares[column] for column in usual), default=1.0)
     depth = min(count, math.ceil((k + 3 * math.sqrt(k)) / least))
     asked = np.flatnonzero(waiting[:, usual].any(axis=1))
-    for part in pieces(len(asked), BATCH_CELLS // max(depth, index.columns)):
-        rows = asked[part]
-        distances, ids = index.search(queries[rows], depth)
+    for rows, (distances, ids) in PatternSearch(index).batches(queries, asked, depth):
         for column in usual:
             own = np.flatnonzero(waiting[rows, column])
             is_donor = known[column][ids[own]]

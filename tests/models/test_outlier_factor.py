@@ -72,6 +72,21 @@ def test_copies_among_precomputed_distances():
     assert -model.negative_outlier_factor_.min() < 2 * found.max()
 
 
+def test_recall_reaches_the_index_of_every_name(monkeypatch):
+    seen, build = [], nearkin.Index.__init__
+
+    def noted(index, *arguments, **options):
+        build(index, *arguments, **options)
+        seen.append(index.recall)
+
+    monkeypatch.setattr(nearkin.Index, "__init__", noted)
+    rows = np.random.default_rng(0).normal(size=(50, 3))
+    LocalOutlierFactor(recall=0.9).fit(rows)
+    nearkin.BallTree(rows, recall=0.8)
+    nearkin.outliers(rows, recall=0.7)
+    assert seen[:3] == [0.9, 0.8, 0.7]
+
+
 def test_distances_that_give_no_density_are_refused():
     with pytest.raises(ValueError, match="can be negative"):
         factors(np.eye(4), 2, metric="inner_product")

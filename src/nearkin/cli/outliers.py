@@ -22,7 +22,7 @@ def run(options: Namespace) -> None:
         kinds, weights = column_choices(source, options)
         kinds |= {name: "ignore"} if name else {}
         console.progress("Comparing rows", None)
-        ranking = rank(sheet.table(), options.n, kinds, weights, None)
+        ranking = rank(sheet.table(), options.n, kinds, weights, options.recall, None)
         console.say(_report(sheet, ranking))
         added = ranking.named()
         if name:

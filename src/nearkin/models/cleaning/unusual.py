@@ -57,6 +57,7 @@ def outliers(
     *,
     column_kinds: GivenKinds | None = None,
     column_weights: Mapping[Any, float] | None = None,
+    recall: float | None = None,
     n_jobs: int | None = None,
 ) -> TableLike:
     """Rank the rows by how unlike the others they are, over columns of any kind.
@@ -68,6 +69,8 @@ def outliers(
         List only so many rows.
     column_kinds, column_weights : dict, optional
         As for `TableEncoder`.
+    recall : float, optional
+        Find about this share of each row's nearest rows, which is quicker on a large table.
     n_jobs : int, optional
         The most threads to use. The default is all usable cores.
 
@@ -85,7 +88,7 @@ def outliers(
     ([3], ['kg'])
     """
     cells = as_table(table)
-    ranking = rank(cells, n, column_kinds, column_weights, n_jobs)
+    ranking = rank(cells, n, column_kinds, column_weights, recall, n_jobs)
     own = ((name, column.take(ranking.rows).cells()) for name, column in cells.columns.items())
     return make_frame([*ranking.named(), *own], like=table)
 
@@ -95,6 +98,7 @@ def rank(
     n: int | None,
     kinds: GivenKinds | None,
     weights: Mapping[Any, float] | None,
+    recall: float | None,
     n_jobs: int | None,
 ) -> Ranking:
     """The n most unusual rows, or all."""
@@ -115,7 +119,7 @@ def rank(
         imputer = KNNImputer(n_neighbors=NEAR, copy=False, keep_empty_features=True)
         points = imputer.fit(points[shuffled[:DONORS]]).transform(points)
 
-    near = Index(points, n_jobs=n_jobs).search(None, min(NEAR, len(points) // 2))
+    near = Index(points, n_jobs=n_jobs, recall=recall).search(None, min(NEAR, len(points) // 2))
     sample = np.sort(shuffled[:SAMPLED])
     wide = _Wide(Index(points[sample], ids=sample, n_jobs=n_jobs), points, near[1].shape[1])
     ratios = _relative(near[0].mean(axis=1)), _relative(wide.mean_distances())

@@ -79,7 +79,8 @@ class Indexed(Saveable):
         given = {
             key: value for key, value in self.effective_metric_params_.items() if value is not None
         }
-        index = Index(rows, self.effective_metric_, n_jobs=self.n_jobs, metric_params=given)
+        recall = getattr(self, "recall", None)
+        index = Index(rows, metric, n_jobs=self.n_jobs, metric_params=given, recall=recall)
         self.n_samples_fit_ = len(index)
         return index
 

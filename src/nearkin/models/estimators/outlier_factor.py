@@ -5,10 +5,12 @@ max(distance to o, r(o)) over its k neighbours o. Its factor is the mean of own 
 """
 
 import warnings
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn import neighbors
+from sklearn.utils._param_validation import Interval
 from sklearn.utils.metaestimators import available_if
 
 from nearkin.base.arrays import Array, Floats, Numbers
@@ -17,6 +19,7 @@ from nearkin.base.results import BATCH_CELLS, Neighbours
 from nearkin.base.threads import pieces
 from nearkin.index import Index
 from nearkin.metrics.facts import facts
+from nearkin.metrics.table import MetricLike
 from nearkin.models.estimators.base import constraints
 from nearkin.models.estimators.by_count import ByCount
 from nearkin.models.inputs import RowsLike
@@ -49,6 +52,8 @@ class LocalOutlierFactor(ByCount, neighbors.LocalOutlierFactor):  # type: ignore
         label the training rows with `fit_predict`.
     metric, p, metric_params, n_jobs, algorithm, leaf_size
         As in `NearestNeighbors`.
+    recall : float, optional
+        Find about this share of the true neighbours, sooner. The default is all of them.
 
     Attributes
     ----------
@@ -64,7 +69,27 @@ class LocalOutlierFactor(ByCount, neighbors.LocalOutlierFactor):  # type: ignore
     array([ 1,  1,  1,  1,  1, -1])
     """
 
-    _parameter_constraints = constraints(neighbors.LocalOutlierFactor)
+    _parameter_constraints = constraints(
+        neighbors.LocalOutlierFactor, recall=[Interval(Real, 0, 1, closed="right"), None]
+    )
+
+    def __init__(
+        self,
+        n_neighbors: int = 20,
+        *,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: MetricLike = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        contamination: str | float = "auto",
+        novelty: bool = False,
+        n_jobs: int | None = None,
+        recall: float | None = None,
+    ) -> None:
+        super().__init__(n_neighbors, algorithm=algorithm, leaf_size=leaf_size, n_jobs=n_jobs)
+        self.metric, self.p, self.metric_params = metric, p, metric_params
+        self.contamination, self.novelty, self.recall = contamination, novelty, recall
 
     def fit(self, X: RowsLike, y: object = None) -> Self:
         """Score the rows of X. `y` is ignored."""
@@ -87,8 +112,8 @@ class LocalOutlierFactor(ByCount, neighbors.LocalOutlierFactor):  # type: ignore
         self._densities = 1 / self._spreads(found)
         scores = self._scores(1 / self._densities, found[1], index.dtype)
         self.negative_outlier_factor_ = scores
-        is_auto = self.contamination == "auto"
-        self.offset_ = AUTO_OFFSET if is_auto else np.percentile(scores, 100 * self.contamination)
+        share = self.contamination
+        self.offset_ = AUTO_OFFSET if isinstance(share, str) else np.percentile(scores, 100 * share)
         return self
 
     @available_if(_is_for_new_rows)  # type: ignore[untyped-decorator]

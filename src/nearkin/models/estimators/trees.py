@@ -35,6 +35,7 @@ class _Tree(Saveable):
         sample_weight: ArrayLike | None = None,
         *,
         data: MatrixLike = None,  # scikit-learn documents the name X, and takes this one
+        recall: float | None = None,
         **kwargs: Any,
     ) -> None:
         if leaf_size < 1:
@@ -42,7 +43,7 @@ class _Tree(Saveable):
         given = {key: value for key, value in kwargs.items() if value is not None}
         # Checked rows have no column names, so a query's columns go by position alone.
         rows = check_rows(data if X is None else X, facts(metric).limits, None)
-        self._index = Index(rows, metric, metric_params=given)
+        self._index = Index(rows, metric, metric_params=given, recall=recall)
         self._leaf_size = leaf_size
         self._weights = None if sample_weight is None else np.array(sample_weight, np.float64)
 
@@ -176,6 +177,8 @@ class KDTree(_Tree, neighbors.KDTree):  # type: ignore[misc]
         Any that `Index` takes.
     sample_weight : array-like of shape (n_rows,), optional
         For `kernel_density`.
+    recall : float, optional
+        `query` finds about this share of the true neighbours, sooner. The default is all of them.
     **kwargs
         The metric's own parameters, such as `p`.
 

@@ -97,7 +97,7 @@ def test_every_kind_is_recognised_and_ids_and_constants_are_left_out():
         ("n", ["missing"] * 8 + [f"{n}.5" for n in range(22)], "number"),
         ("price_index", [n * n for n in range(30)], "number"),
         ("month", [f"{2000 + n}-03" for n in range(30)], "date"),
-        ("vector", [[n / 7, 1.0] for n in range(30)], "ignore"),
+        ("vector", [[n / 7, 1.0] for n in range(30)], "vector"),
         ("struct", [{"a": n % 2} for n in range(30)], "category"),
         ("e", [None] * 30, "ignore"),
     ],

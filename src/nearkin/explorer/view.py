@@ -52,7 +52,8 @@ def _best_columns(model: Auto, table: Table, rows: Array) -> list[str]:
     weights = model.column_weights_
     kinds = model.kinds_
     # A model from an older file may use an identifier as a number.
-    offered = [name for name in kinds if kinds[name] == "number" and not identity(table, name)]
+    numeric = [name for name in kinds if kinds[name] in ("number", "place")]
+    offered = [name for name in numeric if not identity(table, name)]
     cells = {name: numbers(table[name])[rows] for name in offered}
     distinct = {name: len(np.unique(own[own == own])) for name, own in cells.items()}
     names = [name for name in cells if distinct[name] > 1]

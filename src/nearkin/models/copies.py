@@ -12,7 +12,7 @@ many times.
 import numpy as np
 
 from nearkin.base.arrays import Array, Floats, Mask, Numbers
-from nearkin.tables.frames import Column
+from nearkin.tables.frames import Column, row_numbers
 
 FEWEST_ROWS = 10  # a smaller table shows nothing about chance
 RELATED = 10  # related columns make equal rows about so many times likelier than independent ones
@@ -57,8 +57,8 @@ def _equal_sets(columns: list[Column], count: int) -> Numbers:
 
 def _keys(column: Column) -> Array:
     """One value for each row, equal where the cells are."""
-    if column.codes is None and column.values.ndim > 1:  # a place or a vector
-        return np.unique(np.nan_to_num(column.values), axis=0, return_inverse=True)[1].ravel()
+    if column.values.ndim > 1:  # a place or a vector
+        return row_numbers(column.values)
     return column.values if column.codes is None else column.codes
 
 

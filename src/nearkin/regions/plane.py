@@ -95,7 +95,7 @@ class Plane:
                 "Fit one on two columns of numbers."
             )
         for name, kind in kinds.items():
-            if kind not in ("number", "ignore"):
+            if kind not in ("number", "place", "ignore"):
                 raise ValueError(f"Column {name!r} is a {kind}, but an axis needs numbers.")
         return None if names is None else list(names)
 

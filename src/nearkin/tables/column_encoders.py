@@ -6,6 +6,7 @@ can be learned. A column may have several: a date has one for its trend and one 
 """
 
 import functools
+import re
 import zlib
 from collections import Counter
 from dataclasses import dataclass, fields, replace
@@ -25,6 +26,7 @@ STRANGE = 2.0  # a value so many times the training range beyond either end is f
 KNOTS, ALL_KNOTS = 24, 3072  # for a column, and for a table: a wide one gets plainer functions
 ONE_HOT, SKETCH = 32, 16  # up to so many categories get an axis each; more share so many axes
 WORD_AXES, MOST_WORDS = 32, 20_000
+WORD = re.compile(r"[^\W_]+")
 DAY = 86_400
 # Each cycle's length in seconds. A column needs two whole turns to tell a cycle from a trend.
 CYCLES = {"time of year": 365.2425 * DAY, "weekday": 7.0 * DAY, "time of day": 1.0 * DAY}
@@ -36,6 +38,7 @@ class ColumnEncoder:
 
     saved_as: ClassVar[str]
     strange_as: ClassVar[str] = ""  # what `is_strange` finds, in words
+    is_ragged: ClassVar[bool] = False  # it has a `basis` in place of `entries`
     column: str
 
     @property
@@ -76,6 +79,10 @@ class ColumnEncoder:
 
     def entries(self, column: Column) -> tuple[Array, Array]:
         """Each row's items in the basis and their values, equally many for all rows."""
+        raise NotImplementedError
+
+    def basis(self, column: Column) -> scipy.sparse.csr_array:
+        """In place of `entries`, where rows have different numbers of items."""
         raise NotImplementedError
 
     def state(self) -> dict[str, Any]:
@@ -305,13 +312,14 @@ def _is_filled(column: Column) -> NDArray[np.bool_]:
 
 @dataclass(frozen=True)
 class Words(ColumnEncoder):
-    """A text's words or a list's items, by TF-IDF. Many words share their leading SVD axes.
+    """A list's items, or in format 1 a text's words, by TF-IDF. Many share leading SVD axes.
 
     Words that are too rare to keep then point in a scattered direction of their own. Otherwise two
     titles would be equal whenever "the" was the only other word in both.
     """
 
     saved_as = "words"
+    is_ragged = True
     words: list[str]
     rarities: Array  # of each, then of any other
     axes: Array | None
@@ -367,7 +375,7 @@ class Words(ColumnEncoder):
         return scipy.sparse.csr_array((values, (owners, items)), (len(known), self.size)), shares
 
     def coordinates(self, column: Column) -> Array:
-        cells, codes = column.coded()
+        cells, codes = _as_words(column)
         weighted, shares = self._weighted(cells)
         points = np.asarray(weighted.toarray() if self.axes is None else weighted @ self.axes, "f8")
         # Words that the axes hardly hold must not be blown up into a direction.
@@ -383,13 +391,21 @@ class Words(ColumnEncoder):
         return np.asarray(points[codes])
 
     def is_known(self, column: Column) -> NDArray[np.bool_]:
-        cells, codes = column.coded()
+        cells, codes = _as_words(column)
         return np.array([any(word in self._places for word in cell) for cell in cells], bool)[codes]
 
     def basis(self, column: Column) -> scipy.sparse.csr_array:
-        """In place of `entries`, since rows have different numbers of words."""
-        cells, codes = column.coded()
+        cells, codes = _as_words(column)
         return self._weighted(cells)[0][codes]
+
+
+def _as_words(column: Column) -> tuple[Array, NDArray[np.intp]]:
+    """The distinct cells as sorted tuples, which those of a list are already; and their codes."""
+    cells, codes = column.coded()
+    if len(cells) and isinstance(cells[0], str):
+        split = (tuple(sorted(set(WORD.findall(cell.casefold())))) for cell in cells)
+        cells = np.fromiter(split, object, len(cells))
+    return cells, codes
 
 
 def _scattered(numbers: Array) -> Array:

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from nearkin.base.arrays import Array
 from nearkin.base.threads import pieces
-from nearkin.tables.column_encoders import ColumnEncoder, Words
+from nearkin.tables.column_encoders import ColumnEncoder
 from nearkin.tables.frames import Table
 
 CHUNK_CELLS = 2**20  # encoded at a time
@@ -31,7 +31,7 @@ def coordinates(
     edges = np.cumsum([0] + [encoder.width for encoder, _ in used])
     points = np.empty((len(read), edges[-1] + spare), dtype)
     is_rounded = points.dtype == np.float32
-    parts = pieces(len(read), max(1024, CHUNK_CELLS // max(1, len(encoders))))
+    parts = pieces(len(read), max(1024, CHUNK_CELLS // max(1, len(encoders), int(edges[-1]) // 4)))
     for part in parts:
         some = read.take(part) if parts[1:] else read
         for (encoder, weight), start in zip(used, edges, strict=False):
@@ -44,10 +44,10 @@ def coordinates(
 def side_by_side(encoders: Sequence[ColumnEncoder], read: Table) -> scipy.sparse.csr_array:
     """These encoders' bases, as one sparse matrix."""
     blocks = []
-    for are_words, group in itertools.groupby(encoders, lambda each: isinstance(each, Words)):
+    for are_ragged, group in itertools.groupby(encoders, lambda each: each.is_ragged):
         own = list(group)
-        if are_words:
-            blocks += [each.basis(read[each.column]) for each in own if isinstance(each, Words)]
+        if are_ragged:
+            blocks += [each.basis(read[each.column]) for each in own]
             continue
         items, values = zip(*(each.entries(read[each.column]) for each in own), strict=True)
         *starts, size = np.cumsum([0, *(encoder.size for encoder in own)]).tolist()

@@ -15,19 +15,19 @@ from nearkin.storage import Saveable
 from nearkin.tables.column_encoders import ColumnEncoder
 from nearkin.tables.coordinates import coordinates
 from nearkin.tables.frames import ColumnLike, Table, TableLike, as_table
-from nearkin.tables.inference import GivenKinds, TypedTable, by_name, fit_encoders, infer, read_new
+from nearkin.tables.inference import (
+    GivenKinds,
+    TypedTable,
+    by_name,
+    checked_weights,
+    fit_encoders,
+    infer,
+    read_new,
+)
+from nearkin.tables.places import find_places_by_name
 from nearkin.tables.reader import ColumnReader
 
 MOST_COLUMNS = 20_000
-
-
-def checked_weights(given: Mapping[Any, float] | None, table: Table) -> dict[str, float]:
-    """The user's `column_weights`, by the names of this table's columns."""
-    weights = by_name(given, table)
-    for name, weight in weights.items():
-        if not (isinstance(weight, int | float | np.number) and 0 <= weight <= 1e6):
-            raise ValueError(f"The weight of {name!r} must be from 0 to 1e6, not {weight!r}.")
-    return weights
 
 
 class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
@@ -53,6 +53,10 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
         weights = checked_weights(self.column_weights, table)
         unwanted = {name: "ignore" for name, weight in weights.items() if not weight}
         kinds = dict.fromkeys(unused, "ignore") | by_name(self.column_kinds, table)
+        # A place has one weight. Where its two columns are weighted apart, they are numbers.
+        for pair in find_places_by_name([name for name in table.columns if name not in kinds]):
+            if len({weights.get(name) for name in pair}) > 1 and pair not in kinds:
+                kinds |= dict.fromkeys(pair, "number")
         typed = infer(table, kinds | unwanted)
         readers = typed.readers
         if all(reader.kind == "ignore" for reader in readers):
@@ -79,13 +83,15 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
 
     @property
     def kinds_(self) -> dict[str, str]:
-        """Each column's kind: "number", "category", "date", "list", "text" or "ignore"."""
-        return {reader.name: reader.kind for reader in self._readers}
+        """Each column's kind, such as "number" or "ignore". A place has two columns."""
+        used = {name: own.kind for own in self._readers if own.is_used for name in own.sources}
+        return {reader.name: used.get(reader.name, "ignore") for reader in self._readers}
 
     @property
     def left_out_(self) -> dict[str, str]:
         """The columns that are not used, each with the reason."""
-        return {reader.name: reader.note for reader in self._readers if reader.kind == "ignore"}
+        kinds = self.kinds_
+        return {own.name: own.note for own in self._readers if kinds[own.name] == "ignore"}
 
     def _read(self, X: TableLike) -> Table:
         is_named = hasattr(self, "feature_names_in_")
@@ -134,7 +140,8 @@ class TableEncoder(TransformerMixin, TableEstimator):  # type: ignore[misc]
     Parameters
     ----------
     column_kinds : dict, optional
-        "number", "category", "date", "list", "text" or "ignore", by column name.
+        "number", "category", "date", "list", "text", "name", "vector" or "ignore", by column name;
+        or "place", by a pair of names: `{("lat", "lon"): "place"}`.
     column_weights : dict, optional
         Multiplies a column's differences. The default is 1.
 

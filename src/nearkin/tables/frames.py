@@ -29,7 +29,10 @@ _PLAIN = str, int, float, np.generic, Decimal, datetime.date, datetime.time, dat
 
 @dataclass(frozen=True)
 class Column:
-    """Numbers or datetimes in `values`; or other objects, each once, with `codes` into them."""
+    """Numbers or datetimes in `values`; or other objects, each once, with `codes` into them.
+
+    Vectors and places have a row of `values` each.
+    """
 
     name: str
     values: Array
@@ -73,6 +76,8 @@ class Column:
         """The distinct values as objects, and each row's place among them."""
         if self.codes is not None:
             return self.values, self.codes
+        if self.values.ndim > 1:
+            return self.of_objects(self.name, _listed(self.values)).coded()
         distinct, codes = np.unique(self.values, return_inverse=True)
         return np.where(distinct == distinct, plain_objects(distinct), np.array(None)), codes
 
@@ -162,6 +167,35 @@ def plain_objects(values: Array) -> Array:
     return values.astype(object)
 
 
+def row_numbers(values: Array) -> NDArray[np.intp]:
+    """Each row's place among an array's distinct rows, in the order of their bytes."""
+    whole = np.ascontiguousarray(values + 0)  # so that -0 is 0
+    rows = whole.view(f"V{whole.shape[1] * whole.itemsize}").ravel()
+    return np.unique(rows, return_inverse=True)[1]
+
+
+def _listed(vectors: Array) -> list[list[float] | None]:
+    """Each row as a list, or as None if it is a gap."""
+    is_filled = (vectors == vectors).any(axis=1)
+    return [row if own else None for row, own in zip(vectors.tolist(), is_filled, strict=True)]
+
+
+def _from_cells(name: str, cells: Sequence[Any]) -> Column:
+    """Lists of fractions that are all equally long become one array, with NaN for a gap."""
+    first = next((cell for cell in cells if not is_missing(cell)), None)
+    if isinstance(first, list | tuple | np.ndarray) and not any(isinstance(x, str) for x in first):
+        with contextlib.suppress(ValueError, TypeError):  # they differ in length or in type
+            gap = np.full(len(first), np.nan, np.float32)
+            values = np.array([gap if is_missing(cell) else cell for cell in cells])
+            if values.ndim == 2 and values.dtype.kind == "f" and _has_fraction(values):
+                return Column(name, values)
+    return Column.of_objects(name, cells)
+
+
+def _has_fraction(values: Array) -> bool:
+    return any((np.floor(row) < row).any() for row in values)
+
+
 def as_table(X: TableLike) -> Table:
     """A copy of a pandas, Polars or Arrow frame, a dict of columns, dicts of cells, or an array."""
     if isinstance(X, Table):
@@ -202,12 +236,12 @@ def as_column(name: str, cells: ColumnLike) -> Column:
         if isinstance(series, nw.Series):
             return _from_series(name, series)
         is_single = isinstance(cells, str) or not isinstance(cells, Iterable)
-        return Column.of_objects(name, [cells] if is_single else list(cells))
+        return _from_cells(name, [cells] if is_single else list(cells))
     if cells.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: column {name!r} is {cells.dtype}.")
     if cells.dtype.kind in "biufMm" and not np.ma.is_masked(cells):
         return Column(name, np.array(cells))
-    return Column.of_objects(name, cells.tolist())
+    return _from_cells(name, cells.tolist())
 
 
 def _from_series(name: str, series: ColumnLike) -> Column:
@@ -222,6 +256,8 @@ def _from_series(name: str, series: ColumnLike) -> Column:
             return Column.of_objects(name, series.to_list())
     if dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean or is_dated:
         return as_column(name, series.to_numpy())
+    if isinstance(dtype, nw.List | nw.Array) and dtype.inner.is_float():
+        return _from_cells(name, list(series.to_numpy()))
     is_categorical = dtype in (nw.Categorical, nw.Enum)
     if series.implementation.is_pandas() and dtype in (nw.String, nw.Categorical, nw.Enum):
         with contextlib.suppress(TypeError):  # lists further down a column of objects
@@ -241,7 +277,7 @@ def _from_series(name: str, series: ColumnLike) -> Column:
             places = text.replace_strict(cells, range(len(cells)), return_dtype=nw.Int64)
             column = Column.of_objects(name, cells).take(places.to_numpy())
             return replace(column, is_categorical=is_categorical)
-    return replace(Column.of_objects(name, series.to_list()), is_categorical=is_categorical)
+    return replace(_from_cells(name, series.to_list()), is_categorical=is_categorical)
 
 
 def make_frame(
@@ -256,7 +292,9 @@ def make_frame(
         backend = given.implementation
     names, arrays = zip(*columns, strict=True)
     for name, cells in zip(uniquely_named(names), arrays, strict=True):
-        if cells.dtype == object:
+        if cells.ndim > 1:
+            named[name] = _listed(cells)
+        elif cells.dtype == object:
             kinds = set(map(type, cells)) - {type(None)}
             is_mixed = len(kinds) > 1 and kinds != {int, float}
             are_plain = kinds == {str}

@@ -27,7 +27,7 @@ _PERSON = (
 )
 _THING = "order|invoice|ticket|transaction|policy|loan|case|record|serial|card|claim|session|item"
 _SUFFIX = "id|uuid|guid|key|no|nr|num|number|code|ref"
-# These match names as `_words` spells them.
+# These match names as `name_words` spells them.
 _ID = re.compile(
     rf"(.* )?(id|uuid|guid|nr|identifier)|id .*|id\d+|index|idx|key|rownames?"
     rf"|(.* )?({_PERSON}|{_THING}|product|movie|store) ?({_SUFFIX})"
@@ -67,12 +67,12 @@ COLLISIONS, EVEN_COLLISIONS = 9.0, 4.6
 
 def identity(table: Table, name: str) -> Identity | None:
     """What kind of identifier a column is, by its name or its cells; None if it is none."""
-    column, words = table[name], _words(name)
+    column, words = table[name], name_words(name)
     is_first = name == next(iter(table.columns))
     is_unnamed = name == "column_1" and "column_2" not in table.columns  # in a file with a header
     counts_rows = bool(is_first and (is_unnamed or _ROW_NUMBER.fullmatch(words)))
     is_named = bool(_ID.fullmatch(words))
-    if column.values.dtype.kind in "Mmb" or not _may_be_whole(column):
+    if column.values.dtype.kind in "Mmb" or column.values.ndim > 1 or not _may_be_whole(column):
         return None
     values, rows = _distinct(column)
     if not len(values):
@@ -118,7 +118,7 @@ def are_distinct_labels(read: Column) -> bool:
     return bool(np.count_nonzero(counts) >= 0.99 * counts.sum() and counts.sum() >= MANY)
 
 
-def _words(name: str) -> str:
+def name_words(name: str) -> str:
     """`customerID`, `Customer-Id` and `customer #` as lower-case words with spaces between."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).replace("#", " no")
     return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))

@@ -12,6 +12,7 @@ from nearkin.tables.frames import Column, Rows, Table, TableLike, as_table, no_s
 from nearkin.tables.identifiers import Identity, are_distinct_labels, identity
 from nearkin.tables.kinds import KINDS, recognise
 from nearkin.tables.labels import plain_labels
+from nearkin.tables.places import find_places, find_places_by_name
 from nearkin.tables.reader import AN_ID, AS_ASKED, ColumnReader
 
 # By a column's name or, in an array, its position; or by a tuple of them.
@@ -67,13 +68,23 @@ def by_name(given: Mapping[Any, Any] | None, table: Table) -> dict[Any, Any]:
     }
 
 
+def checked_weights(given: Mapping[Any, float] | None, table: Table) -> dict[str, float]:
+    """The user's `column_weights`, by the names of this table's columns."""
+    weights = {}
+    for key, weight in by_name(given, table).items():
+        if not (isinstance(weight, int | float | np.number) and 0 <= weight <= 1e6):
+            raise ValueError(f"The weight of {key!r} must be from 0 to 1e6, not {weight!r}.")
+        weights |= dict.fromkeys(key if isinstance(key, tuple) else [key], weight)
+    return weights
+
+
 def infer(X: TableLike, kinds: GivenKinds | None = None) -> TypedTable:
     """The table with a kind for every column. `kinds` overrides what the cells suggest.
 
     A table that is typed already keeps its kinds, but for those that are now given otherwise.
     """
     table = as_table(X)
-    given = by_name(kinds, table)
+    given = _paired(by_name(kinds, table))
     done: dict[str, tuple[ColumnReader, Column | None, Column]] = {}
     if isinstance(table, TypedTable):
         given = {**table.given, **given}
@@ -85,7 +96,13 @@ def infer(X: TableLike, kinds: GivenKinds | None = None) -> TypedTable:
         }
     for key, kind in given.items():
         if not isinstance(table, TypedTable) or table.given.get(key) != kind:
-            done |= _as_given(table, list(key) if isinstance(key, tuple) else [key], kind)
+            names = list(key) if isinstance(key, tuple) else [key]
+            for reader in [each for each, _, _ in done.values() if each.partners]:
+                if set(names) & set(reader.sources):  # so the other is on its own again
+                    done = {name: own for name, own in done.items() if name not in reader.sources}
+            done |= _as_given(table, names, kind)
+    for pair in find_places(table, done):
+        done |= _as_given(table, list(pair), "place")
     typed = [done.get(name) or _inferred(table, name) for name in table.columns]
     used = {reader.name: read for reader, read, _ in typed if read is not None}
     return TypedTable(
@@ -103,6 +120,16 @@ def infer(X: TableLike, kinds: GivenKinds | None = None) -> TypedTable:
 _Typed = tuple[ColumnReader, Column | None, Column]
 
 
+def _paired(given: dict[Any, str]) -> dict[Any, str]:
+    """Two columns that are each given as a place are one: the latitude, then the longitude."""
+    halves = [key for key, kind in given.items() if kind == "place" and isinstance(key, str)]
+    pairs = find_places_by_name(halves)
+    rest = [name for name in halves if not any(name in pair for pair in pairs)]
+    pairs += zip(rest[::2], rest[1::2], strict=False)
+    others = {key: kind for key, kind in given.items() if not any(key in pair for pair in pairs)}
+    return others | dict.fromkeys(pairs, "place")
+
+
 def _as_given(table: Table, names: list[str], kind: str) -> dict[str, _Typed]:
     if kind == "ignore":
         return {name: _left_out(table, name, AS_ASKED, identity(table, name)) for name in names}
@@ -112,8 +139,12 @@ def _as_given(table: Table, names: list[str], kind: str) -> dict[str, _Typed]:
         count = KINDS[kind].columns
         raise ValueError(f"A {kind} is read from {count} column{'s' * (count > 1)}, not {names}.")
     first, *partners = names
+    reader, read, shown = _learned(ColumnReader(first, kind, partners=partners), table, True)
     typed = {name: _left_out(table, name, f"read with {first}") for name in partners}
-    return typed | {first: _learned(ColumnReader(first, kind, partners=partners), table, True)}
+    typed[first] = reader, read, shown
+    for at, name in enumerate(names if partners and table.file else ()):
+        typed[name] = (*typed[name][:2], Column(name, read.values[:, at]))
+    return typed
 
 
 def _inferred(table: Table, name: str) -> _Typed:
@@ -124,7 +155,6 @@ def _inferred(table: Table, name: str) -> _Typed:
     if not reader.is_used:
         return _left_out(table, name, reader.note)
     reader, read, shown = _learned(reader, table, False)
-    assert read is not None
     if reason := _sameness(read):
         return ColumnReader(name, "ignore", reason), None, shown
     if reader.kind == "category" and are_distinct_labels(read):
@@ -134,7 +164,9 @@ def _inferred(table: Table, name: str) -> _Typed:
     return reader, read, shown
 
 
-def _learned(reader: ColumnReader, table: Table, is_given: bool) -> _Typed:
+def _learned(
+    reader: ColumnReader, table: Table, is_given: bool
+) -> tuple[ColumnReader, Column, Column]:
     kind, shown = KINDS[reader.kind], table[reader.name]
     if kind.learn:
         reader, read = kind.learn(reader, table, is_given)

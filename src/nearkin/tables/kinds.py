@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from nearkin.tables import column_encoders as encoders
-from nearkin.tables import labels, quantities
+from nearkin.tables import labels, places, quantities, texts, vectors
 from nearkin.tables.column_encoders import ColumnEncoder
 from nearkin.tables.frames import Column, Table
 from nearkin.tables.reader import ColumnReader
@@ -31,6 +31,7 @@ class Kind:
 
 # A column is of the first kind that recognises it.
 KINDS = {
+    "vector": Kind(vectors.recognise, vectors.read, vectors.fit_vector, vectors.learn),
     "number": Kind(
         quantities.recognise_number,
         quantities.read,
@@ -46,7 +47,8 @@ KINDS = {
         quantities.plain_dates,
     ),
     "list": Kind(labels.recognise_list, labels.read_list, encoders.fit_words, labels.learn_list),
-    "text": Kind(labels.recognise_text, labels.read_text, encoders.fit_words),
+    "name": Kind(texts.recognise_name, texts.read, texts.fit_name),
+    "text": Kind(texts.recognise_text, texts.read, texts.fit_text),
     "category": Kind(
         labels.recognise_category,
         labels.read_category,
@@ -54,6 +56,8 @@ KINDS = {
         labels.learn_category,
         labels.plain_labels,
     ),
+    # Its two columns are found together, by `places.find_places`.
+    "place": Kind(None, places.read, places.fit_place, places.learn, columns=2),
 }
 
 

@@ -1,6 +1,5 @@
-"""The kinds `category`, `list` and `text`. Reading gives a label, or a sorted tuple of words."""
+"""The kinds `category` and `list`. Reading gives a label, or a sorted tuple of items."""
 
-import re
 import unicodedata
 from dataclasses import replace
 
@@ -12,26 +11,13 @@ from nearkin.tables.frames import Column, Table
 from nearkin.tables.reader import ColumnReader
 from nearkin.tables.sample import Sample, spread
 
-WORD = re.compile(r"[^\W_]+")
-
 
 def recognise_list(sample: Sample) -> ColumnReader | None:
     name, cells = sample.column.name, sample.cells
     if any(isinstance(cell, tuple) for cell in cells):
-        items = (item for cell in cells[:100] if isinstance(cell, tuple) for item in cell)
-        if any(isinstance(item, float | np.floating) and item % 1 for item in items):
-            return ColumnReader(name, "ignore", "lists of numbers; give each place a column")
         return ColumnReader(name, "list")
     separator = _separator(cells, 0.1)
     return ColumnReader(name, "list", separator=separator) if separator else None
-
-
-def recognise_text(sample: Sample) -> ColumnReader | None:
-    cells = sample.cells
-    words = np.mean([len(str(cell).split()) for cell in cells]) if len(cells) else 0
-    is_varied = len(cells) > 0.5 * sample.counts.sum()
-    is_text = (words >= 1.8 and is_varied) or (words >= 4 and len(cells) > 30)
-    return ColumnReader(sample.column.name, "text") if is_text else None
 
 
 def recognise_category(sample: Sample) -> ColumnReader:
@@ -97,12 +83,6 @@ def read_list(reader: ColumnReader, table: Table) -> Column:
 
     column = Column(reader.name, *table[reader.name].coded())
     return column.mapped(list(map(items, column.values)))
-
-
-def read_text(reader: ColumnReader, table: Table) -> Column:
-    column = Column(reader.name, *table[reader.name].coded())
-    words = (WORD.findall(spelling.label(cell).casefold()) for cell in column.values)
-    return column.mapped([tuple(sorted(set(own))) for own in words])
 
 
 def plain_labels(column: Column) -> Column:

@@ -21,6 +21,7 @@ class ColumnReader:
     units: str | None = None  # the percent and currency signs in the training rows, if known
     largest: float = 0.0  # the size of the largest training value
     partners: list[str] = field(default_factory=list)  # more columns that are read with this one
+    length: int = 0  # of a vector
     is_identifier: bool = False  # its cells must reach no file unless the user names the column
     repeats: bool = False  # several rows share an identifier, so they belong together
 

@@ -20,9 +20,8 @@ from nearkin.index import Index
 from nearkin.models.cleaning.rows import Rows
 from nearkin.models.estimators import KNNImputer
 from nearkin.tables.column_encoders import Amount, Category, ColumnEncoder, scrambled
-from nearkin.tables.encoder import checked_weights
 from nearkin.tables.frames import Column, Table, TableLike, as_table, make_frame
-from nearkin.tables.inference import GivenKinds, by_name
+from nearkin.tables.inference import GivenKinds, by_name, checked_weights
 from nearkin.tables.reader import ColumnReader
 
 NEAR = 10

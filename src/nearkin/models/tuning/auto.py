@@ -249,8 +249,9 @@ class AutoEstimator(TableEstimator):
     @property
     def column_weights_(self) -> dict[str, float]:
         """How much each column in use counts. With none learned or given, all are 1."""
-        used = (reader.name for reader in self._readers if reader.is_used)
-        return dict.fromkeys(used, 0.0) | self._model.space.column_weights()
+        used = (reader for reader in self._readers if reader.is_used)
+        weights = self._model.space.column_weights()
+        return {name: weights.get(own.name, 0.0) for own in used for name in own.sources}
 
     @property
     def ids_(self) -> list[str]:

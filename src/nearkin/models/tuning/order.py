@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.tables.column_encoders import scrambled
-from nearkin.tables.frames import Column, Table
+from nearkin.tables.frames import Column, Table, row_numbers
 
 GOLDEN = 0.6180339887498949
 
@@ -25,6 +25,8 @@ def fingerprints(read: Table) -> NDArray[np.uint64]:
 
 def ranks(column: Column) -> NDArray[np.intp]:
     """Each cell's place among the column's distinct values."""
+    if column.values.ndim > 1:
+        return row_numbers(column.values)
     if column.codes is None:
         return np.unique(column.values, return_inverse=True)[1]
     keys = [(str(value).casefold(), value) for value in column.values]

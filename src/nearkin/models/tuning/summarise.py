@@ -32,12 +32,13 @@ def summarise(
         treatments[encoder.column].append(encoder.description)
     for column, _ in settings.unused:
         treatments[column].append("its rise with time left out")
+    firsts = {name: reader for reader in readers for name in reader.partners}
     columns = [
         ColumnReport(
             reader.name,
-            reader.kind,
+            firsts.get(reader.name, reader).kind,
             ", ".join(filter(None, [*treatments[reader.name], reader.note])),
-            weights.get(reader.name, 0.0),
+            weights.get(firsts.get(reader.name, reader).name, 0.0),
         )
         for reader in readers
     ]

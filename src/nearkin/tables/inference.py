@@ -84,7 +84,7 @@ def infer(X: TableLike, kinds: GivenKinds | None = None) -> TypedTable:
     A table that is typed already keeps its kinds, but for those that are now given otherwise.
     """
     table = as_table(X)
-    given = _paired(by_name(kinds, table))
+    given = paired(by_name(kinds, table))
     done: dict[str, tuple[ColumnReader, Column | None, Column]] = {}
     if isinstance(table, TypedTable):
         given = {**table.given, **given}
@@ -120,7 +120,7 @@ def infer(X: TableLike, kinds: GivenKinds | None = None) -> TypedTable:
 _Typed = tuple[ColumnReader, Column | None, Column]
 
 
-def _paired(given: dict[Any, str]) -> dict[Any, str]:
+def paired(given: dict[Any, str]) -> dict[Any, str]:
     """Two columns that are each given as a place are one: the latitude, then the longitude."""
     halves = [key for key, kind in given.items() if kind == "place" and isinstance(key, str)]
     pairs = find_places_by_name(halves)

@@ -38,10 +38,11 @@ class Unit:
 
 
 UNITS = {"words": Unit(terms.words, 1024, 0.8), "letter runs": Unit(terms.letter_runs, 256, 0.4)}
+UNIT_OF = {"text": "words", "name": "letter runs"}
 
 
 def recognise_text(sample: Sample) -> ColumnReader | None:
-    cells, words = sample.cells, _mean_words(sample.cells)
+    cells, words = sample.cells, mean_words(sample.cells)
     is_varied = len(cells) > 0.5 * sample.counts.sum()
     is_text = (words >= 1.8 and is_varied) or (words >= 4 and len(cells) > 30)
     return ColumnReader(sample.column.name, "text") if is_text else None
@@ -49,14 +50,14 @@ def recognise_text(sample: Sample) -> ColumnReader | None:
 
 def recognise_name(sample: Sample) -> ColumnReader | None:
     """Short texts in which most words begin with a capital."""
-    if not recognise_text(sample) or _mean_words(sample.cells) > NAME_WORDS:
+    if not recognise_text(sample) or mean_words(sample.cells) > NAME_WORDS:
         return None
     initials = _FIRST_LETTER.findall(" ".join(map(str, sample.cells)))
     are_names = sum(map(str.isupper, initials)) > 2 / 3 * len(initials)
     return ColumnReader(sample.column.name, "name") if are_names else None
 
 
-def _mean_words(cells: Array) -> float:
+def mean_words(cells: Array) -> float:
     """In a script without spaces, about three characters count as a word."""
     text = " ".join(map(str, cells))
     return max(len(text.split()), terms.unspaced_letters(text) / 3) / max(1, len(cells))
@@ -72,7 +73,7 @@ def read(reader: ColumnReader, table: Table) -> Column:
 
 @dataclass(frozen=True)
 class Terms(ColumnEncoder):
-    """The last place of a row is for terms that the training rows lacked, or for having none.
+    """A row's last place is 1 if it has no terms, or negative for those that training rows lacked.
 
     So neither a strange cell nor an empty one is nearer to other rows than an unrelated one is.
     """
@@ -119,7 +120,10 @@ class Terms(ColumnEncoder):
         parts = own.data**2, np.append(places, last).astype(np.int32)[own.indices], own.indptr
         rows = scipy.sparse.csr_array(parts, (len(cells), last + 1))
         rows.sum_duplicates()
-        return _taken(rows.sqrt(), codes)
+        rows = rows.sqrt()
+        ends = rows.indptr[1:][np.diff(counts.indptr) > 0] - 1
+        rows.data[ends[rows.indices[ends] == last]] *= -1
+        return _taken(rows, codes)
 
     def coordinates(self, column: Column) -> Array:
         rows = self.rows(column)
@@ -130,7 +134,10 @@ class Terms(ColumnEncoder):
         return np.asarray(points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 0.1))
 
     def is_known(self, column: Column) -> Mask:
-        rows = self.rows(column)
+        return self.has_terms(self.rows(column))
+
+    def has_terms(self, rows: Sparse) -> Mask:
+        """Which of these rows have one that the training rows had."""
         return np.asarray(rows.indices[rows.indptr[:-1]] < len(self.keys))
 
     @property
@@ -187,8 +194,8 @@ def _sketch(keys: terms.Keys, axes: int) -> Sparse:
 
 
 def fit_text(column: Column, columns: int) -> list[ColumnEncoder]:
-    return [Terms.fit_rows(column, "words")[0]]
+    return [Terms.fit_rows(column, UNIT_OF["text"])[0]]
 
 
 def fit_name(column: Column, columns: int) -> list[ColumnEncoder]:
-    return [Terms.fit_rows(column, "letter runs")[0]]
+    return [Terms.fit_rows(column, UNIT_OF["name"])[0]]

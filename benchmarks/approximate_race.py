@@ -148,7 +148,9 @@ def growth():
         building, index = timed(lambda rows=rows: nearkin.Index(rows, recall=0.95))
         seconds = min(timed(lambda index=index: index.search(queries))[0] for _ in range(2))
         memory, recall = (resident() - before) / rows.nbytes, index.measure_recall(queries[:500])
-        cells = f"{building:.1f} s | {seconds / QUERIES * 1e6:.0f} µs | {recall:.3f} | {memory:.2f}×"
+        cells = (
+            f"{building:.1f} s | {seconds / QUERIES * 1e6:.0f} µs | {recall:.3f} | {memory:.2f}×"
+        )
         print(f"| {count:,} | {cells} |", flush=True)
         del rows, index
 
@@ -165,7 +167,9 @@ def unlike():
         queries = np.delete(words, np.s_[::6], axis=0)
         recalls = [index.measure_recall(queries, recall=target) for target in TARGETS]
         seconds = min(timed(lambda i=index, q=queries: i.search(q))[0] for _ in range(2))
-        print(f"Calibrated on {name}: {np.round(recalls, 3)}, {seconds / len(queries) * 1e6:.0f} µs")
+        print(
+            f"Calibrated on {name}: {np.round(recalls, 3)}, {seconds / len(queries) * 1e6:.0f} µs"
+        )
 
 
 if __name__ == "__main__":

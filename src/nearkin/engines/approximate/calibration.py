@@ -24,12 +24,12 @@ from nearkin.engines.rotated.probes import SIZE, TAIL, Encoder, word_of
 QUERIES = 1200
 MOST_K, SMALL_K = 128, 24
 MOST_TWINS = 32  # copies of a row that can be left out of its neighbours, with the row itself
-LONGEST_LIST = 512
+LONGEST_LIST = 288
 # The first cells hold about so many rows, up to `SMALL_K` and above it, and are at least so many.
 FIRST_ROWS, LEAST_FIRST_CELLS = (160, 640), 3
 LADDER = np.unique((1.15 ** np.arange(80)).astype(int))  # counts of cells
 CHUNK_QUERIES = 150
-SPARES = 1, 1.2, 1.4, 1.7, 2, 3, 4  # lengths of a shortlist, over k + 1
+SPARES = 1, 1.08, 1.18, 1.35, 1.6, 2, 3, 5  # lengths of a shortlist, over k + 1
 # With less thrift, unusual queries keep more of their recall. So more must be clearly quicker.
 THRIFTS, CLEARLY = (0.03, 0.08, 0.25), 0.88
 PAYING = 0.3  # of all the rows; to screen more of them, the exact engine is as quick

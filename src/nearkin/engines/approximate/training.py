@@ -25,8 +25,8 @@ from nearkin.engines.rotated.probes import WIDEST_STAGE, make_stages
 from nearkin.engines.rotated.staging import FACTS_BYTES, edges_for, most_axes, slim
 from nearkin.metrics.table import Metric
 
-CELLS_PER_ROOT = 6  # times the square root of the number of rows
-SAMPLE_PER_CELL, ROUNDS = 24, 5  # of k-means
+CELLS_PER_ROOT = 5  # times the square root of the number of rows
+SAMPLE_PER_CELL, ROUNDS = 40, 5  # of k-means
 FIRST_SHARE, LAST_SHARE = 0.75, 0.95  # of the variance: in the first stage, and in all
 FIRST_AXES = 64  # at least, or a quarter of the columns; the centres lie on these
 CODES_SHARE = 0.5  # of the rows' bytes as float32, at most

@@ -296,3 +296,17 @@ def test_a_piped_array_is_not_mapped(tmp_path, monkeypatch):
         monkeypatch.setattr(sys, "stdin", file)
         with open_table("-", ReadOptions()) as opened:
             assert type(opened.array) is np.ndarray
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+def test_an_explanation_in_a_file_has_a_line_for_each_neighbour(run, suffix):
+    table = "x,tags,y\n0,a|b,10\n1,a|c,20\n5,b|c,60\n9,c|d,90\n0.2,a|b,\n8,c|d,\n"
+    command = "predict a.csv --target y --task regression -k 2 --votes uniform --explain"
+    assert "Wrote 2 rows" in run(f"{command} -o out.{suffix}", a=table).err
+    read = {"csv": pd.read_csv, "parquet": pd.read_parquet}.get(suffix)
+    lines = read(f"out.{suffix}") if read else pd.read_excel("out.xlsx", engine="openpyxl")
+    assert lines.neighbour_line.tolist() == [2, 3, 5, 4]
+    assert lines.neighbour_y.tolist() == [10, 20, 90, 60]
+    assert lines.x.astype(float).tolist() == [0.2, 0.2, 8, 8]
+    assert (lines.share * lines.neighbour_y)[:2].sum() == lines.prediction[0] == 15
+    assert "from lines 2 (10) and 3 (20)" in lines.explanation[0]

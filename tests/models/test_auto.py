@@ -84,7 +84,7 @@ def test_known_votes():
 
 
 def test_explanations_are_the_nearest_rows_and_add_up_to_the_prediction(regressor, classifier):
-    lines, k = regressor.explain(NEW[:9]), regressor.n_neighbors_
+    lines, k = regressor.explain(NEW[:9], None), regressor.n_neighbors_
     metric = {"manhattan": "cityblock"}.get(regressor.metric_, regressor.metric_)
     distances = cdist(regressor.coordinates(NEW[:9]), regressor.coordinates(FRAME), metric)
     np.testing.assert_allclose(lines.distance, np.sort(distances)[:, :k].ravel())
@@ -93,7 +93,7 @@ def test_explanations_are_the_nearest_rows_and_add_up_to_the_prediction(regresso
     np.testing.assert_allclose(votes, regressor.predict(NEW[:9]))
     expected = FRAME.iloc[lines.row].reset_index(drop=True)
     pd.testing.assert_frame_equal(lines[FRAME.columns], expected, check_dtype=False)
-    lines = classifier.explain(pl.from_pandas(NEW[:1]))
+    lines = classifier.explain(pl.from_pandas(NEW[:1]), None)
     dear = lines.filter(band="dear")["share"].sum()
     assert dear == pytest.approx(classifier.predict_proba(NEW[:1])[0, 1])
 

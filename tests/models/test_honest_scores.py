@@ -155,7 +155,7 @@ def test_identifiers_reach_a_file_only_if_named(tmp_path):
         model.save(tmp_path / "model")
         files = (tmp_path / "model").read_bytes(), pickle.dumps(model)
         (both,) = {(b"person7@" in file, codes[7].tobytes() in file) for file in files}
-        return both, list(nearkin.load(tmp_path / "model").explain(rows[:1]))[6:]
+        return both, list(nearkin.load(tmp_path / "model").explain(rows[:1]))[6:-4]
 
     assert found(AutoKNNRegressor().fit(rows, y)) == ((False, False), ["age"])
     assert found(AutoKNNRegressor().fit(rows, y, ids="email")) == ((True, False), ["email", "age"])

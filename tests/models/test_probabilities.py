@@ -72,7 +72,7 @@ def test_rows_tied_at_the_last_place_share_it(k):
     model = AutoKNNClassifier(k).fit(rows, y)
     table = model.predict_proba({"x": ["p", "q"]})
     np.testing.assert_allclose(table, [[0.6, 0.4], [0.1, 0.9]], atol=0.006)
-    shares = model.explain({"x": ["p"]}).groupby("target").share.sum()
+    shares = model.explain({"x": ["p"]}, None).groupby("target").share.sum()
     np.testing.assert_allclose(shares, table[0])
 
 

@@ -1,10 +1,8 @@
 """`nearkin predict`."""
 
 import contextlib
-import itertools
 import os
 from argparse import Namespace
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,21 +11,19 @@ from nearkin.base.arrays import Array
 from nearkin.cli import console
 from nearkin.cli.columns import read_options
 from nearkin.cli.destination import check_destination
+from nearkin.cli.explained import line_each, packed
 from nearkin.cli.learning import FitResult, learn, report
 from nearkin.cli.output import as_json, open_results
 from nearkin.cli.scores import Accuracy, Errors
 from nearkin.cli.strange import StrangeRows
 from nearkin.cli.streaming import answered
 from nearkin.models.tuning import Auto, AutoKNNClassifier
-from nearkin.tables import spelling
 from nearkin.tables.files import Source, open_table
-from nearkin.tables.frames import Table, plain_objects
 from nearkin.tables.inference import typed_by
 from nearkin.tables.reader import ColumnReader
 from nearkin.tables.targets import warranted_decimals
 
 CONFIDENCE_DECIMALS = 4
-SHOWN_NEIGHBOURS, SHOWN_COLUMNS = 5, 3
 LEARNING = "task k metric votes balanced equal_weights scoring groups time id ignore kind weight"
 
 
@@ -51,23 +47,27 @@ def run(options: Namespace) -> None:
         names, truth = source.columns_for(model.readers_), _true_column(model, source)
         scores, is_regression = _scores(model, fitted), not isinstance(model, AutoKNNClassifier)
         decimals = warranted_decimals(model.model_.targets[0].values) if is_regression else None
-        strange, readers = StrangeRows(model), model.readers_
+        strange, readers, count = StrangeRows(model), model.readers_, 0
         tables = ((sheet, typed_by(readers, sheet.table(names, readers))) for sheet in sheets)
         for sheet, table, answers in answered(model, tables, options.coverage):
             strange.add(table)
             if truth and options.new:
                 scores.add(sheet.table({target: truth}), answers["prediction"])
             answers = _rounded(answers, decimals)
-            if options.explain:
-                shown = _explained(model, table, fitted, bool(options.id) or not fitted)
-                answers["neighbours"] = np.array(list(shown), object)
-            results.write(sheet.as_saved(), list(answers.items()))
+            given, added = sheet.as_saved(), list(answers.items())
+            if options.explain and options.output in (None, "-"):
+                added.append(("neighbours", packed(model, table, fitted)))
+            elif options.explain:
+                given, added = line_each(model, table, fitted, given, added)
+            results.write(given, added)
+            count += len(table)
             console.progress("Predicting", source.done)
-        facts |= {"predicted_rows": results.count, "new": scores.report()} | strange.report()
+        facts |= {"predicted_rows": count, "new": scores.report()} | strange.report()
     if not results.count and not options.new:
         console.say("\nEvery row has a target, so none was predicted. Give others with --new.")
     elif options.output:
-        console.say(f"\nWrote {results.count:,} rows to {options.output}.")
+        each = ", a line for each neighbour" * (results.count > count)
+        console.say(f"\nWrote {count:,} rows to {options.output}{each}.")
     if options.json and options.output not in (None, "-"):
         print(as_json(facts | {"notes": console.notes}))
 
@@ -127,35 +127,3 @@ def _rounded(answers: dict[str, Array], decimals: int | None) -> dict[str, Array
         are_whole = not decimals and (abs(values) < 2**53).all()
         numbers[name] = values.astype(np.int64) if are_whole else values
     return numbers
-
-
-def _explained(
-    model: Auto, table: Table, fitted: FitResult | None, shows_id: bool
-) -> Iterator[str]:
-    """For each row, its nearest neighbours with the cells that count most."""
-    weights, k = model.column_weights_, model.n_neighbors_
-    names = model.ids_[:shows_id]
-    names += sorted(weights, key=lambda name: -weights[name])[:SHOWN_COLUMNS]
-    columns = [plain_objects(own) for _, own in model.explanation(table, names, SHOWN_NEIGHBOURS)]
-    queries, _, rows, distances, shares, targets, *cells = columns
-    ends = np.searchsorted(queries.astype(int), np.arange(len(table) + 1)).tolist()
-    for first, last in itertools.pairwise(ends):
-        lines = []
-        for at in range(first, last):
-            place = f"training row {rows[at] + 1}"
-            if fitted and fitted.table.origin:
-                place = fitted.table.origin.line(rows[at])
-            own = ", ".join(
-                f"{name}={_text(values[at])}" for name, values in zip(names, cells, strict=True)
-            )
-            lines.append(
-                f"{_text(targets[at])}: {shares[at]:.0%} of the vote, distance "
-                f"{distances[at]:.3g}, {place} ({own})"
-            )
-        if lines and k > len(lines):
-            lines.append(f"{k - len(lines)} more: {max(0, 1 - sum(shares[first:last])):.0%}")
-        yield " | ".join(lines)
-
-
-def _text(cell: object) -> str:
-    return "?" if cell != cell else spelling.label(cell).removesuffix(" 00:00:00")[:60] or "?"

@@ -6,7 +6,9 @@ study        one fit, from start to end          held_out               the hone
 choose       the settings; `judge` compares      trial                  the rows to try them on
 trend        the additive model, with `pairs`    weights                how much each column counts
 table_model  a model with fixed `settings`       embedding              its coordinates
-summary      the report; `summarise` fills it    explanation, notices   what goes with an answer
+summary      the report; `summarise` fills it    notices                warnings about new rows
+gaps         queries that lack some columns      comparables            neighbours under a filter
+explanation  an answer in lines and in words     voters, reasons        who voted, and why those
 """
 
 from nearkin.models.tuning.classifier import AutoKNNClassifier

@@ -1,7 +1,7 @@
 """What `AutoKNNClassifier` and `AutoKNNRegressor` share: a raw table in, a tuned model out."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -14,15 +14,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin.base.arrays import Array, Numbers
 from nearkin.base.checks import check_k, check_n_jobs
-from nearkin.base.results import Neighbours, joined
 from nearkin.models.copies import originals
 from nearkin.models.curve import KCurve
 from nearkin.models.inputs import Folds, RowsLike, Scoring
 from nearkin.models.model import NeighbourModel, Target
 from nearkin.models.tuning import notices
 from nearkin.models.tuning.choose import Constraints
+from nearkin.models.tuning.comparables import Filter, matching, nearest
 from nearkin.models.tuning.dates import Horizon, Timeline
-from nearkin.models.tuning.explanation import explain
+from nearkin.models.tuning.explanation import Explanation, own_index
+from nearkin.models.tuning.gaps import StoredCells
 from nearkin.models.tuning.held_out import HeldOut
 from nearkin.models.tuning.judge import Scorer
 from nearkin.models.tuning.order import fingerprints, row_order
@@ -34,7 +35,7 @@ from nearkin.models.tuning.summarise import summarise
 from nearkin.models.tuning.summary import Summary
 from nearkin.models.tuning.table_model import Answers, TableModel
 from nearkin.tables.encoder import TableEstimator
-from nearkin.tables.frames import Column, Table, as_table, make_frame, plain_objects
+from nearkin.tables.frames import Column, Table, as_table, plain_objects
 from nearkin.tables.inference import GivenKinds, TypedTable
 from nearkin.tables.reader import AN_ID, AS_ASKED
 from nearkin.tables.strange import StrangeCells, strange_cells
@@ -58,6 +59,7 @@ class AutoEstimator(TableEstimator):
 
     _parameter_constraints: ClassVar[dict[str, list[object]]] = PARAMETERS
     _labels: Array | None = None  # a classifier's, by code
+    _row_index: Column | None = None  # of a pandas frame. It may identify rows, so it is not saved
 
     def __init__(
         self,
@@ -128,7 +130,8 @@ class AutoEstimator(TableEstimator):
         self._keep_cells(typed, roles)
         name = name if isinstance(name, str) and name else "target"
         self._summary = summarise(name, typed, study, results, self._labels, grouping)
-        self._model = results.model
+        self._row_index = own_index(X)
+        self._set_model(results.model)
         for caution in self._summary.cautions:
             warnings.warn(caution, stacklevel=2)
         return self
@@ -164,6 +167,11 @@ class AutoEstimator(TableEstimator):
         outside = [column for column in roles.ids if not roles.is_in_table(column)]
         names = [r.name for r in typed.readers if r.note != AS_ASKED or r.name in self._named_ids]
         self._table = Table.of([*outside, *(typed[name] for name in names)])
+
+    def _set_model(self, model: TableModel) -> None:
+        """It gets the cells that a saved model has, so that both give the same answers."""
+        cells = StoredCells(self._readers, self._public_cells(), self._order)
+        self._model = replace(model, cells=cells)
 
     def _public_cells(self) -> Table:
         """Those that may go into a file: no identifier, unless the user named it."""
@@ -212,9 +220,11 @@ class AutoEstimator(TableEstimator):
         columns = self._table.columns.items()
         whole = Table.of(_extended(own, cells.get(name), len(read)) for name, own in columns)
         self._warn_of_cells(read)
-        self._model = self._model.add(read, target)
+        model = self._model.add(read, target)
         self._order = np.append(self._order, self.n_samples_fit_ + np.arange(len(read)))
         self._table, self._labels = whole, labels
+        self._row_index = self._row_index and _extended(self._row_index, own_index(X), len(read))
+        self._set_model(model)
         self._summary = self._summary.with_more(len(read), labels, self._model.target)
         return self
 
@@ -266,6 +276,28 @@ class AutoEstimator(TableEstimator):
         truth = self._model.target.values[rows]
         return self._order[rows], self._named(truth), self._named(predictions)
 
+    @property
+    def held_out_voters_(self) -> tuple[Array, Array, Array] | None:
+        """For each row of `held_out_`, the five rows that counted most in that prediction.
+
+        It gives their row numbers (-1 where there were fewer), distances and shares. A model from a
+        file of format 1 has None.
+        """
+        if not (own := self._held_out.leaders):
+            return None
+        rows = np.where(own["voters"] < 0, -1, self._order[own["voters"]])
+        return rows, own["distances"], own["shares"]
+
+    @property
+    def cells_(self) -> Table:
+        """The training rows' cells that `explain` shows."""
+        return self._table
+
+    @property
+    def named_ids_(self) -> list[str]:
+        """The names of the identifiers that were given to `fit`."""
+        return list(self._named_ids)
+
     def summary(self) -> Summary:
         """What became of each column, the settings, and the honest score. It prints as a report."""
         check_is_fitted(self)
@@ -304,50 +336,108 @@ class AutoEstimator(TableEstimator):
         """The vote or the weighted mean of each row's neighbours."""
         return self._named(np.concatenate([answers.predictions for answers in self._batches(X)]))
 
-    def kneighbors(self, X: RowsLike) -> Neighbours:
-        """The distances and row numbers of each row's neighbours, nearest first."""
-        distances, places = joined([answers.found for answers in self._batches(X, warns=False)])
-        k = self.n_neighbors_
-        return np.ascontiguousarray(distances[:, :k]), self._order[places[:, :k]]
+    def kneighbors(
+        self,
+        X: RowsLike,
+        n_neighbors: int | None = None,
+        *,
+        where: Any = None,
+        allow: RowsLike = None,
+        exclude: RowsLike = None,
+    ) -> tuple[Any, Any]:
+        """The distances and training row numbers of each row's neighbours, nearest first.
 
-    def explain(self, X: RowsLike) -> RowsLike:
-        """A frame with a line for each neighbour of each row of X, nearest first.
+        If fewer rows pass the filters, there are fewer columns.
 
-        Its columns are `query`, `prediction`, `row` (among the training rows), `distance`, `share`
-        (of the vote) and the target, then the neighbour's own cells. A class's shares add up to its
-        probability: one that none of the k nearest has is listed by its own nearest row.
+        Parameters
+        ----------
+        n_neighbors : int, optional
+            The default is the model's own k.
+        where : dict or Narwhals expression, optional
+            Search only the training rows whose cells or target match, as in `Index.search`.
+        allow, exclude : row numbers, or a flag for each training row, optional
+            Search only these rows; search all but these. Either can also hold one such collection
+            for each row of X. The results are then lists, with an array for each.
+
+        Examples
+        --------
+        >>> from nearkin import AutoKNNRegressor
+        >>> model = AutoKNNRegressor().fit({"area": [40, 60, 70, 120]}, [100, 150, 170, 280])
+        >>> model.kneighbors({"area": [62]}, 2, exclude=[1])[1]
+        array([[2, 0]])
         """
         check_is_fitted(self)
-        return make_frame(self.explanation(X, self._table.columns), like=X)
+        count, read, passing = self.n_samples_fit_, self._read(X), None
+        k = self.n_neighbors_ if n_neighbors is None else check_k(n_neighbors, count)
+        if where is not None:
+            passing = matching(self._table, self._target_column(), where)
+        wanted = Filter(self._order, count, allow, exclude, passing)
+        wanted.check(len(read))
+        self._model.index.n_jobs = check_n_jobs(self.n_jobs)
+        return nearest(self._model.queries(read, k), k, wanted, self._order)
 
-    def explanation(
-        self, X: RowsLike, names: Iterable[str], most: int | None = None
-    ) -> list[tuple[str, Array]]:
-        """The columns of `explain`, with these of the user's, for at most so many neighbours."""
-        parts, done = [], 0
-        for answers in self._batches(X, warns=False):
-            lines = explain(self._model, answers, most)
-            predictions = answers.predictions[lines.queries]
-            parts.append(
-                [lines.queries + done, predictions, lines.places, lines.distances, lines.shares]
-            )
-            done += len(answers.points)
-        queries, predictions, places, distances, shares = map(
-            np.concatenate, zip(*parts, strict=True)
-        )
-        return [
-            ("query", queries),
-            ("prediction", self._named(predictions)),
-            ("row", self._order[places]),
-            ("distance", distances),
-            ("share", shares),
-            (self._summary.target, self._named(self._model.target.values[places])),
-            *((name, self._table[name].take(self._order[places]).cells()) for name in names),
-        ]
+    def _target_column(self) -> Column:
+        """By training row. A copy, which is never a neighbour, gets any target."""
+        places = np.zeros(self.n_samples_fit_, np.intp)
+        places[self._order] = np.arange(len(self._order))
+        return Column(self._summary.target, self._named(self._model.target.values[places]))
+
+    def explain(self, X: RowsLike, n: int | None = 5) -> RowsLike:
+        """A frame with the n rows that count most in each prediction, nearest first.
+
+        A pandas or Polars frame prints with a few sentences for each query, and has them all as
+        `.sentences`. The columns are:
+
+        - `query`, `prediction`, `row` (among the training rows), `distance`, `share` (of the vote)
+          and the target
+        - the neighbour's own cells, and `row_index` and `query_index` if those frames had an index
+        - `others_share`, which the rows that are not listed hold
+        - `alike_in` and `differs_in`, the columns that do most to bring it near and set it apart
+        - `by_trend`, if it is near by its expected target rather than by likeness
+
+        Parameters
+        ----------
+        n : int or None
+            None lists every row with a share. A class's shares then add up to its probability: one
+            that none of the k nearest has is listed by its own nearest row.
+
+        Examples
+        --------
+        >>> from nearkin import AutoKNNRegressor
+        >>> model = AutoKNNRegressor().fit({"area": [40, 60, 120]}, [100, 150, 280])
+        >>> model.explain({"area": [65]}).sentences
+        ['The predicted target is 150, from row 1 (150). That row is like this one in area.']
+        """
+        found = self.explanation(X, n)
+        rows = found.rows
+        cells = [(name, own.take(rows).cells()) for name, own in self._table.columns.items()]
+        if self._row_index:
+            cells.append(("row_index", self._row_index.take(rows).cells()))
+        if found.query_names:
+            cells.append(("query_index", found.query_names.take(found.lines.queries).cells()))
+        return found.frame(cells, like=X)
+
+    def explanation(self, X: RowsLike, n: int | None = 5) -> Explanation:
+        """What `explain` says, as arrays and sentences."""
+        check_is_fitted(self)
+        if not (n is None or (isinstance(n, Integral) and n > 0)):
+            raise ValueError(f"n must be a whole number from 1, or None for all rows, not {n!r}.")
+        most = None if n is None or n > max(self.n_samples_fit_ - 1, 5) else int(n)
+        batches, target = self._batches(X, warns=False), self._summary.target
+        found = Explanation.of(self._model, batches, most, target, self._labels, self._order)
+        rows = self._table[self._named_ids[0]] if self._named_ids else self._row_index
+        queries = own_index(X)
+        if queries and len(queries) != len(found.predictions):  # a series that is one row
+            queries = None
+        return replace(found, row_names=rows, query_names=queries)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
-        return state | {"_table": self._public_cells()} if "_model" in state else state
+        return (
+            state | {"_table": self._public_cells(), "_row_index": None}
+            if "_model" in state
+            else state
+        )
 
     def to_state(self) -> dict[str, Any]:
         state = super().to_state()
@@ -371,12 +461,13 @@ class AutoEstimator(TableEstimator):
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         self = super().from_state(state)
-        self._model, self._labels = TableModel.from_state(state["model"]), state["labels"]
+        self._labels = state["labels"]
         self._table, self._order = Table.from_state(state["table"]), state["order"]
         self._held_out, self._summary = HeldOut(**state["held_out"]), Summary.of(state["summary"])
         self._later = HeldOut(**state["later"]) if state.get("later") else None
         self._horizon = Horizon(**state["horizon"]) if state.get("horizon") else None
         self._named_ids, self.curve_ = state.get("named_ids", []), KCurve(**state["curve"])
+        self._set_model(TableModel.from_state(state["model"]))
         return self
 
 

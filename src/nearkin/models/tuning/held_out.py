@@ -14,8 +14,10 @@ from nearkin.models.model import Target
 from nearkin.models.tuning.judge import Scorer
 from nearkin.models.tuning.table_model import SPREAD_NEIGHBOURS, TableModel
 from nearkin.models.tuning.target import score_name
+from nearkin.models.tuning.voters import leading_voters
 from nearkin.tables.frames import Table
 
+KEPT_VOTERS = 5  # for each held-out row, to show why it was predicted so
 LEAST_CHANCE = 1e-15  # a plain share of the vote can be 0, whose log loss is infinite
 
 
@@ -34,6 +36,9 @@ class HeldOut:
     baseline_log_loss: float | None = None
     auc: float | None = None
     correction: float = 1.0  # see `Calibration`. No figure here has had it
+    # Each row's leading "voters", and their "distances" and "shares", as rows × `KEPT_VOTERS`.
+    # Where there were fewer, the voter is -1. A file of format 1 has none.
+    leaders: dict[str, Array] = field(default_factory=dict)
 
     def reach(self, target: Target, spreads: Floats, coverage: float, is_bounded: bool) -> Floats:
         """How far from their predictions the targets of queries with these spreads may lie.
@@ -55,7 +60,8 @@ class Examination:
         self._parts: dict[str, list[Array]] = {}
         self._losses = np.zeros(len(CORRECTIONS))
 
-    def ask(self, model: TableModel, rows: Numbers) -> Self:
+    def ask(self, model: TableModel, rows: Numbers, train: Numbers) -> Self:
+        """Ask about these rows a model that learned from those."""
         target, done = model.target, 0
         guess = model.priors.argmax() if target.classes else target.values.mean()
         least = 1 if target.classes else SPREAD_NEIGHBOURS
@@ -64,6 +70,12 @@ class Examination:
             truth = self._target.values[some]
             self._keep(
                 rows=some, predictions=answers.predictions, guesses=np.full(len(some), guess)
+            )
+            lines = leading_voters(model, answers, KEPT_VOTERS)
+            self._keep(
+                voters=_padded(train[lines.places].astype(np.int32), len(some)),
+                distances=_padded(lines.distances.astype(np.float32), len(some)),
+                shares=_padded(lines.shares.astype(np.float32), len(some)),
             )
             if answers.tally is None:
                 self._keep(spreads=model.spreads(answers))
@@ -100,8 +112,11 @@ class Examination:
             score(whole["predictions"], whole.get("table")),
             score(whole["guesses"], whole.get("priors")),
         )
+        leaders = {name: whole[name] for name in ("voters", "distances", "shares")}
         if not self._target.classes:
-            return HeldOut(whole["rows"], whole["predictions"], whole["spreads"], *scores)
+            return HeldOut(
+                whole["rows"], whole["predictions"], whole["spreads"], *scores, leaders=leaders
+            )
         return HeldOut(
             whole["rows"],
             whole["predictions"],
@@ -112,7 +127,14 @@ class Examination:
             baseline_log_loss=_log_loss(whole["prior_chances"]),
             auc=_auc(truth, whole["table"]) if "table" in whole else None,
             correction=best_correction(self._losses),
+            leaders=leaders,
         )
+
+
+def _padded(values: Array, rows: int) -> Array:
+    table = np.full((rows, KEPT_VOTERS), -1, values.dtype)
+    table[:, : len(values) // max(rows, 1)] = values.reshape(rows, len(values) // max(rows, 1))
+    return table
 
 
 def _log_loss(chances: Floats) -> float:

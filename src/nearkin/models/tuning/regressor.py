@@ -8,6 +8,7 @@ from nearkin.base.arrays import Array, Floats
 from nearkin.models.inputs import RowsLike, check_targets
 from nearkin.models.model import Target
 from nearkin.models.tuning.auto import AutoEstimator
+from nearkin.models.tuning.gaps import sampled_reach
 from nearkin.models.tuning.table_model import SPREAD_NEIGHBOURS, Answers
 
 
@@ -63,6 +64,10 @@ class AutoKNNRegressor(RegressorMixin, AutoEstimator):  # type: ignore[misc]
         if self._later and answers.is_later.any():
             later = self._later.reach(target, spreads, coverage, is_bounded=True)
             reach = np.where(answers.is_later, np.maximum(reach, later), reach)
+        if len(some := np.flatnonzero(answers.queries.lost)):
+            near = target.values[answers.found[1][some, :SPREAD_NEIGHBOURS]]
+            errors = near - answers.predictions[some, None]
+            reach[some] = np.maximum(reach[some], sampled_reach(errors, coverage))
         lower, upper = answers.predictions - reach, answers.predictions + reach
         if (is_blank := answers.is_blank & np.isfinite(reach)).any():
             low, high = np.quantile(target.values, [(1 - coverage) / 2, (1 + coverage) / 2])

@@ -101,7 +101,7 @@ class Study:
         is_ample = trial and len(trial.splits[0][0]) >= max(AMPLE_ROWS, 0.75 * len(train))
         trend = trial.trend if trial and is_ample else None
         model = TableModel.fit(read, target, choice.settings, encoders, n_jobs, trend)
-        examination.ask(model, test)
+        examination.ask(model, test, train)
         return choice
 
     def _tune(self, rows: Numbers, encoders: list[ColumnEncoder], is_quick: bool) -> _Choice:

@@ -1,7 +1,7 @@
 """A model of a table with its settings fixed: the embedding, the rows in it, and its answers."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,11 +15,12 @@ from nearkin.models.calibration import Tally, class_shares
 from nearkin.models.model import NeighbourModel, Target
 from nearkin.models.ties import TieBreaker
 from nearkin.models.tuning.embedding import Embedding
+from nearkin.models.tuning.gaps import Queries, Spaces, humbled
 from nearkin.models.tuning.settings import Settings
 from nearkin.models.tuning.trend import Trend
 from nearkin.models.voting import Ballot
 from nearkin.tables.column_encoders import ColumnEncoder
-from nearkin.tables.frames import Table
+from nearkin.tables.frames import Column, Table
 from nearkin.tables.strange import has_known_cell
 
 SPREAD_NEIGHBOURS = 16  # whose targets show how uncertain a number is
@@ -32,7 +33,7 @@ BLANK_ROWS = (
 class Answers:
     """What a model makes of one batch of queries."""
 
-    points: Array
+    queries: Queries
     found: Neighbours  # at least the k nearest
     predictions: Array  # numbers or class codes
     is_blank: Mask  # the query has no known cell, and got the prior
@@ -40,6 +41,10 @@ class Answers:
     # For classes: the vote, and the probability of each of its slots.
     tally: Tally | None = None
     chances: Floats | None = None
+
+    @property
+    def points(self) -> Array:
+        return self.queries.points
 
     def probabilities(self) -> Floats:
         """As queries × class codes."""
@@ -64,6 +69,8 @@ class TableModel:
     target: Target
     priors: Floats  # the classes' shares when it was fitted; none for numbers
     knows_blanks: bool
+    fitted_rows: int = 0  # none in a file of format 1, whose model fills in every gap
+    cells: Mapping[str, Column] = field(default_factory=dict)  # of the indexed rows; not saved
 
     @classmethod
     def fit(
@@ -79,7 +86,19 @@ class TableModel:
         index = Index(space.coordinates(read), settings.metric, n_jobs=n_jobs)
         settings = replace(settings, k=min(settings.k, len(read)))
         knows_blanks = bool((~has_known_cell(space.encoders, read)).sum() >= BLANK_ROWS)
-        return cls(settings, space, index, target, _priors(target), knows_blanks)
+        priors = _priors(target)
+        return cls(settings, space, index, target, priors, knows_blanks, len(read), read.columns)
+
+    @cached_property
+    def spaces(self) -> Spaces:
+        return Spaces(self.space, self.index, self.settings.metric, self.cells, self.fitted_rows)
+
+    def queries(self, read: Table, k: int) -> Iterator[Queries]:
+        """These rows, in batches of bounded size for lists of k neighbours."""
+        parts = pieces(len(read), max(1, BATCH_CELLS // k))
+        for part in parts or [slice(0)]:
+            some = read.take(part) if parts[1:] else read
+            yield self.spaces.queries(some, self.space.coordinates(some))
 
     @cached_property
     def model(self) -> NeighbourModel:
@@ -113,15 +132,13 @@ class TableModel:
         """In batches of bounded size, with at least so many neighbours for each query."""
         has_spare = bool(self.target.classes) and not self.settings.is_format_1  # it shows a tie
         k = min(max(self.settings.k + has_spare, least), len(self.target))
-        parts = pieces(len(read), BATCH_CELLS // k)
-        for part in parts or [slice(0)]:
-            some = read.take(part) if parts[1:] else read
-            points = self.space.coordinates(some)
-            is_blank = np.zeros(len(some), bool)
+        done = 0
+        for queries in self.queries(read, k):
+            part, done = slice(done, done + len(queries.read)), done + len(queries.read)
+            is_blank = np.zeros(len(queries.read), bool)
             if not (self.knows_blanks or self.settings.is_format_1):
-                is_blank = ~has_known_cell(self.space.encoders, some)
-            found = self.model.search(points, k)
-            blank = Answers(points, found, np.empty(0), is_blank, is_later[part])
+                is_blank = ~has_known_cell(self.space.encoders, queries.read)
+            blank = Answers(queries, queries.search(k), np.empty(0), is_blank, is_later[part])
             yield self._classes(blank) if self.target.classes else self._numbers(blank)
 
     def _numbers(self, answers: Answers) -> Answers:
@@ -132,10 +149,14 @@ class TableModel:
 
     def _classes(self, answers: Answers) -> Answers:
         settings, ballot, sizes = self.settings, self._unweighted.ballot(answers.found), None
+        lost, (distances, places) = answers.queries.lost, answers.found
+        if lost.any():  # their ties are in other spaces than the index's, and go by order
+            distances = distances.copy()
+            distances[lost > 0, settings.k :] = np.inf
         if not settings.is_format_1:
-            ballot, sizes = self._ties.shared(ballot, answers.points, answers.found)
+            ballot, sizes = self._ties.shared(ballot, answers.points, (distances, places))
         weighted = ballot.scaled(self.model.targets[0].weights)
-        tally, chances = self._chances(ballot, weighted, sizes, answers.is_later)
+        tally, chances = self._chances(ballot, weighted, sizes, answers)
         if not settings.decides_by_probability or settings.calibration is None:
             winners = self.model.outcome(weighted)
         elif settings.class_weights is None:
@@ -149,12 +170,15 @@ class TableModel:
         return replace(answers, predictions=winners, tally=tally, chances=chances)
 
     def _chances(
-        self, ballot: Ballot, weighted: Ballot, sizes: Floats | None, is_later: Mask
+        self, ballot: Ballot, weighted: Ballot, sizes: Floats | None, answers: Answers
     ) -> tuple[Tally, Floats]:
         calibration = self.settings.calibration
         counted = weighted if calibration is None and self.settings.weighs_shares else ballot
         tally = Tally.of(counted, self.target.values, self.priors, self.settings.k, sizes)
-        return tally, tally.shares if calibration is None else calibration.chances(tally, is_later)
+        if calibration is None:
+            return tally, tally.shares
+        tally = humbled(tally, calibration, answers.queries.lost)
+        return tally, calibration.chances(tally, answers.is_later)
 
     def spreads(self, answers: Answers) -> Array:
         """The mean deviation of the nearest rows' targets."""
@@ -169,6 +193,7 @@ class TableModel:
             "target": {"values": self.target.values, "classes": self.target.classes},
             "priors": self.priors,
             "knows_blanks": self.knows_blanks,
+            "fitted_rows": self.fitted_rows,
         }
 
     @classmethod
@@ -181,7 +206,8 @@ class TableModel:
             raise ValueError("a row's class is not among the classes")
         priors = state["priors"] if "priors" in state else _priors(target)
         space = Embedding.from_state(state["space"])
-        return cls(settings, space, state["index"], target, priors, bool(state.get("knows_blanks")))
+        knows_blanks, fitted = bool(state.get("knows_blanks")), int(state.get("fitted_rows", 0))
+        return cls(settings, space, state["index"], target, priors, knows_blanks, fitted)
 
 
 def _priors(target: Target) -> Floats:

@@ -37,6 +37,22 @@ def test_a_gentoo_without_measurements_gets_gentoo_neighbours(kind, target, tmp_
     assert alone == model.predict(PENGUINS)[[3, 8, 271]].tolist()
 
 
+def test_every_kind_of_column_can_be_a_gap_and_be_explained():
+    X = rows(150, 0)
+    y, words = X.a * X.b + X.c, np.array(["red", "green", "old", "new", "large", "small"])
+    picks = np.random.default_rng(0).integers(6, size=(150, 5))
+    X = X.assign(
+        lat=50 + X.a, lon=X.b, vector=list(X.values * 2), review=list(map(" ".join, words[picks]))
+    ).assign(who=[f"Ann {own.title()}er {n}" for n, own in enumerate(words[picks[:, 0]])])
+    kinds = {("lat", "lon"): "place", "vector": "vector", "review": "text", "who": "name"}
+    model = AutoKNNRegressor(column_kinds=kinds).fit(X, y)
+    for name in X:
+        lines = model.explain(X[:2].assign(**{name: None}))
+        assert np.isfinite(lines.prediction).all()
+        assert name not in set(lines.alike_in)
+    assert "lacks" in model.explain(X[:1].assign(vector=None, c=None, a=None, b=None)).sentences[0]
+
+
 def test_distances_are_over_the_known_columns():
     X, new = rows(100, 0), rows(40, 1)
     new = new.mask(np.random.default_rng(0).random(new.shape) < 0.3).dropna(how="all")

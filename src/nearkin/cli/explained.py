@@ -83,6 +83,7 @@ def _used(model: Auto) -> list[str]:
     """The columns that the model compares, heaviest first, without any identifier."""
     weights = model.column_weights_
     readers = [each for each in model.readers_ if each.is_used and not each.is_identifier]
+    readers = [each for each in readers if each.kind != "vector"]  # it means nothing to a reader
     readers.sort(key=lambda reader: -weights[reader.name])
     return [name for each in readers for name in each.sources if name in model.cells_.columns]
 

@@ -21,6 +21,7 @@ from nearkin.tables import spelling
 from nearkin.tables.frames import Column, TableLike, make_frame, plain_objects
 
 PRINTED_QUERIES, NAMED_ROWS, NAMED_GAPS = 5, 5, 4
+LONGEST_CELL = 60
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,9 @@ class Explanation:
             own = [said, chances, answers.queries.unknown, answers.is_blank]
             lines, done = replace(lines, queries=lines.queries + done), done + len(said)
             parts.append([*vars(lines).values(), *vars(why).values(), *own])
-        whole = list(map(np.concatenate, zip(*parts, strict=True)))
-        return cls(
-            model, target, labels, order, Lines(*whole[:4]), Reasons(*whole[4:9]), *whole[9:]
-        )
+        *whole, said, chances, unknown, is_blank = map(np.concatenate, zip(*parts, strict=True))
+        lines, why = Lines(*whole[:4]), Reasons(*whole[4:])
+        return cls(model, target, labels, order, lines, why, said, chances, unknown, is_blank)
 
     @property
     def rows(self) -> Numbers:
@@ -179,7 +179,8 @@ class Explanation:
         """The lines, in the library of `like`. A pandas or Polars frame prints the words too."""
         frame = make_frame([*self.votes(), *cells, *self.causes()], like)
         if nw.dependencies.is_pandas_dataframe(frame) or nw.dependencies.is_polars_dataframe(frame):
-            frame.__class__ = _worded(type(frame))
+            plain: Any = type(frame)
+            frame.__class__ = _worded(plain)
             object.__setattr__(frame, "explanation", self)  # pandas would take it for a column
         return frame
 
@@ -225,9 +226,12 @@ def own_index(X: TableLike) -> Column | None:
     return Column.of_objects(name, texts)
 
 
-def cell_text(cell: object) -> str:
-    """A cell in a few words; "?" for a gap."""
-    return "?" if cell != cell else spelling.label(cell).removesuffix(" 00:00:00")[:60] or "?"
+def cell_text(cell: object, gap: str = "?") -> str:
+    """A cell in a few words."""
+    if isinstance(cell, tuple):
+        cell = ", ".join(map(str, cell))
+    text = "" if cell != cell else spelling.label(cell).removesuffix(" 00:00:00")
+    return (text if len(text) <= LONGEST_CELL else text[: LONGEST_CELL - 1] + "…") or gap
 
 
 def _names(names: Column | None, rows: Numbers) -> list[str]:

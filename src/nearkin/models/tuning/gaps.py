@@ -12,6 +12,7 @@ too, since the model has then learned what such a gap means. Any other gap makes
 Queries that lack the same columns share one space.
 """
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 
@@ -24,7 +25,8 @@ from nearkin.base.results import Neighbours
 from nearkin.index import Index
 from nearkin.models.calibration import Calibration, Tally
 from nearkin.models.tuning.embedding import Embedding
-from nearkin.tables.coordinates import coordinates, side_by_side
+from nearkin.models.tuning.pairs import pair_sizes, trend_basis
+from nearkin.tables.coordinates import coordinates
 from nearkin.tables.frames import Column, Table
 from nearkin.tables.inference import read_new
 from nearkin.tables.reader import ColumnReader
@@ -164,15 +166,21 @@ class Spaces:
     def _trends(self, unknown: Mask, read: Table) -> tuple[Array, Array]:
         """The trend of the rows and of these queries, from the known columns alone."""
         assert self.space.trend is not None
-        every = [self.space.encoders[at] for at in self.space.trending]
-        sizes = [each.size for each in every]
-        is_stored = np.repeat([each.column in self._cells for each in every], sizes)
-        is_known = np.repeat([~unknown[self._owners[at]] for at in self.space.trending], sizes)
-        known = (self.space.trend * is_known[:, None])[is_stored]
-        encoders = [each for each in every if each.column in self._cells]
+        encoders, trending, paired = self.space.encoders, self.space.trending, self.space.paired
+        terms = [*((at,) for at in trending), *itertools.combinations(paired, 2)]
+        sizes = [encoders[at].size for at in trending] + pair_sizes([encoders[at] for at in paired])
+        is_stored = [all(encoders[at].column in self._cells for at in term) for term in terms]
+        is_known = [not any(unknown[self._owners[at]] for at in term) for term in terms]
+        known = (self.space.trend * np.repeat(is_known, sizes)[:, None])[
+            np.repeat(is_stored, sizes)
+        ]
+        singly, in_pairs = (
+            [encoders[at] for at in own if encoders[at].column in self._cells]
+            for own in (trending, paired)
+        )
         if self._basis is None:
-            self._basis = side_by_side(encoders, self._training)
-        rows, queries = self._basis @ known, side_by_side(encoders, read) @ known
+            self._basis = trend_basis(singly, in_pairs, self._training)
+        rows, queries = self._basis @ known, trend_basis(singly, in_pairs, read) @ known
         rest = self.rows[:HINT_ROWS, len(self.axes) :] - rows[:HINT_ROWS]
         slopes = self._hints.slopes(~unknown[self._hints.axes], rest)
         # BLAS would round a query by the size of its batch, and could part equal rows.

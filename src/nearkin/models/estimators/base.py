@@ -1,12 +1,14 @@
 """Fitting and saving, shared by all the estimators."""
 
 import warnings
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.metrics import DistanceMetric
 from sklearn.neighbors import BallTree, KDTree
+from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.base.arrays import Array
@@ -19,6 +21,7 @@ from nearkin.models.inputs import RowsLike
 from nearkin.storage import Saveable
 
 PLAIN_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+RECALL = [Interval(Real, 0, 1, closed="right"), None]
 
 
 def constraints(original: type[BaseEstimator], **more: object) -> dict[str, object]:
@@ -51,6 +54,7 @@ class Indexed(Saveable):
     p: float | None
     metric_params: dict[str, Any] | None
     n_jobs: int | None
+    recall: float | None = None  # estimators without this parameter search exactly
 
     @property
     def engine_(self) -> str:
@@ -79,8 +83,7 @@ class Indexed(Saveable):
         given = {
             key: value for key, value in self.effective_metric_params_.items() if value is not None
         }
-        recall = getattr(self, "recall", None)
-        index = Index(rows, metric, n_jobs=self.n_jobs, metric_params=given, recall=recall)
+        index = Index(rows, metric, n_jobs=self.n_jobs, metric_params=given, recall=self.recall)
         self.n_samples_fit_ = len(index)
         return index
 

@@ -5,12 +5,10 @@ max(distance to o, r(o)) over its k neighbours o. Its factor is the mean of own 
 """
 
 import warnings
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn import neighbors
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.metaestimators import available_if
 
 from nearkin.base.arrays import Array, Floats, Numbers
@@ -20,7 +18,7 @@ from nearkin.base.threads import pieces
 from nearkin.index import Index
 from nearkin.metrics.facts import facts
 from nearkin.metrics.table import MetricLike
-from nearkin.models.estimators.base import constraints
+from nearkin.models.estimators.base import RECALL, constraints
 from nearkin.models.estimators.by_count import ByCount
 from nearkin.models.inputs import RowsLike
 
@@ -69,9 +67,7 @@ class LocalOutlierFactor(ByCount, neighbors.LocalOutlierFactor):  # type: ignore
     array([ 1,  1,  1,  1,  1, -1])
     """
 
-    _parameter_constraints = constraints(
-        neighbors.LocalOutlierFactor, recall=[Interval(Real, 0, 1, closed="right"), None]
-    )
+    _parameter_constraints = constraints(neighbors.LocalOutlierFactor, recall=RECALL)
 
     def __init__(
         self,

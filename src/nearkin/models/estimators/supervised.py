@@ -16,7 +16,7 @@ from nearkin.base.arrays import Array, Floats
 from nearkin.base.results import Neighbours, Ragged
 from nearkin.index import Index
 from nearkin.metrics.facts import facts
-from nearkin.models.estimators.base import Indexed, constraints
+from nearkin.models.estimators.base import RECALL, Indexed, constraints
 from nearkin.models.estimators.by_count import ByCount
 from nearkin.models.estimators.by_radius import ByRadius
 from nearkin.models.inputs import (
@@ -201,10 +201,33 @@ class _Classifier(_Voting):
 
 
 class KNeighborsRegressor(_Regressor, ByCount, neighbors.KNeighborsRegressor):  # type: ignore[misc]
-    """The mean of the k nearest rows' targets. See `sklearn.neighbors.KNeighborsRegressor`."""
+    """The mean of the k nearest rows' targets.
 
-    _parameter_constraints = constraints(neighbors.KNeighborsRegressor)
+    Takes the parameters of `sklearn.neighbors.KNeighborsRegressor`, and `recall` as
+    `KNeighborsClassifier` does.
+    """
+
+    _parameter_constraints = constraints(neighbors.KNeighborsRegressor, recall=RECALL)
     fit = _unlisted_sample_weight(_Regressor.fit)
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        recall: float | None = None,
+    ) -> None:
+        hints = {"algorithm": algorithm, "leaf_size": leaf_size, "n_jobs": n_jobs}
+        super().__init__(
+            n_neighbors, weights=weights, p=p, metric=metric, metric_params=metric_params, **hints
+        )
+        self.recall = recall
 
 
 class RadiusNeighborsRegressor(_Regressor, ByRadius, neighbors.RadiusNeighborsRegressor):  # type: ignore[misc]
@@ -216,7 +239,7 @@ class RadiusNeighborsRegressor(_Regressor, ByRadius, neighbors.RadiusNeighborsRe
 class KNeighborsClassifier(_Classifier, ByCount, neighbors.KNeighborsClassifier):  # type: ignore[misc]
     """A vote of the k nearest rows.
 
-    Takes the parameters of `sklearn.neighbors.KNeighborsClassifier`, and two more.
+    Takes the parameters of `sklearn.neighbors.KNeighborsClassifier`, and three more.
 
     Parameters
     ----------
@@ -225,12 +248,16 @@ class KNeighborsClassifier(_Classifier, ByCount, neighbors.KNeighborsClassifier)
     ties : {"first", "nearest"}
         Who wins a tied vote: the class that sorts first, as in scikit-learn, or the class with
         the nearest row, so that the names of classes do not matter.
+    recall : float, optional
+        The share of the true neighbours that must be found on average, as for `Index`. By default
+        the search is exact.
     """
 
     _parameter_constraints = constraints(
         neighbors.KNeighborsClassifier,
         ties=TIES,
         class_weight=[StrOptions({"balanced"}), dict, None],
+        recall=RECALL,
     )
     fit = _unlisted_sample_weight(_Classifier.fit)
 
@@ -247,12 +274,13 @@ class KNeighborsClassifier(_Classifier, ByCount, neighbors.KNeighborsClassifier)
         n_jobs: int | None = None,
         class_weight: ClassWeight = None,
         ties: str = "first",
+        recall: float | None = None,
     ) -> None:
         hints = {"algorithm": algorithm, "leaf_size": leaf_size, "n_jobs": n_jobs}
         super().__init__(
             n_neighbors, weights=weights, p=p, metric=metric, metric_params=metric_params, **hints
         )
-        self.class_weight, self.ties = class_weight, ties
+        self.class_weight, self.ties, self.recall = class_weight, ties, recall
 
 
 class RadiusNeighborsClassifier(_Classifier, ByRadius, neighbors.RadiusNeighborsClassifier):  # type: ignore[misc]

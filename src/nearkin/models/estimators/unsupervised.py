@@ -6,7 +6,7 @@ from scipy.sparse import csr_matrix
 from sklearn import neighbors
 from sklearn.base import BaseEstimator
 
-from nearkin.models.estimators.base import Indexed, constraints, training_rows
+from nearkin.models.estimators.base import RECALL, Indexed, constraints, training_rows
 from nearkin.models.estimators.by_count import ByCount
 from nearkin.models.estimators.by_radius import ByRadius
 from nearkin.models.inputs import RowsLike
@@ -31,15 +31,67 @@ class _Unsupervised(Indexed):
 
 
 class NearestNeighbors(_Unsupervised, ByCount, ByRadius, neighbors.NearestNeighbors):  # type: ignore[misc]
-    """Exact neighbour search. Takes the parameters of `sklearn.neighbors.NearestNeighbors`."""
+    """Neighbour search. Takes the parameters of `sklearn.neighbors.NearestNeighbors`, and one more.
 
-    _parameter_constraints = constraints(neighbors.NearestNeighbors)
+    Parameters
+    ----------
+    recall : float, optional
+        The share of the true k nearest that must be found on average, as for `Index`. By default,
+        and always within a radius, the search is exact.
+
+    Examples
+    --------
+    >>> NearestNeighbors(n_neighbors=2, recall=0.95).fit([[0], [1], [3]]).kneighbors([[4]])
+    (array([[1., 3.]]), array([[2, 1]]))
+    """
+
+    _parameter_constraints = constraints(neighbors.NearestNeighbors, recall=RECALL)
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 5,
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        recall: float | None = None,
+    ) -> None:
+        hints = {"algorithm": algorithm, "leaf_size": leaf_size, "n_jobs": n_jobs}
+        distance = {"metric": metric, "p": p, "metric_params": metric_params}
+        super().__init__(n_neighbors=n_neighbors, radius=radius, **distance, **hints)
+        self.recall = recall
 
 
 class KNeighborsTransformer(_Unsupervised, ByCount, neighbors.KNeighborsTransformer):  # type: ignore[misc]
-    """Rows to a graph of their k nearest. See `sklearn.neighbors.KNeighborsTransformer`."""
+    """Rows to a graph of their k nearest.
 
-    _parameter_constraints = constraints(neighbors.KNeighborsTransformer)
+    Takes the parameters of `sklearn.neighbors.KNeighborsTransformer`, and `recall` as
+    `NearestNeighbors` does.
+    """
+
+    _parameter_constraints = constraints(neighbors.KNeighborsTransformer, recall=RECALL)
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        n_neighbors: int = 5,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        recall: float | None = None,
+    ) -> None:
+        hints = {"algorithm": algorithm, "leaf_size": leaf_size, "n_jobs": n_jobs}
+        distance = {"metric": metric, "p": p, "metric_params": metric_params}
+        super().__init__(mode=mode, n_neighbors=n_neighbors, **distance, **hints)
+        self.recall = recall
 
 
 class RadiusNeighborsTransformer(_Unsupervised, ByRadius, neighbors.RadiusNeighborsTransformer):  # type: ignore[misc]
@@ -58,10 +110,16 @@ def kneighbors_graph(
     metric_params: dict[str, Any] | None = None,
     include_self: bool | str = False,
     n_jobs: int | None = None,
+    recall: float | None = None,
 ) -> csr_matrix:
-    """Each row's k nearest, as a sparse matrix. See `sklearn.neighbors.kneighbors_graph`."""
+    """Each row's k nearest, as a sparse matrix.
+
+    Takes the parameters of `sklearn.neighbors.kneighbors_graph`, and `recall` as
+    `NearestNeighbors` does. If X is a fitted model, its own recall is the default.
+    """
+    given = {} if recall is None else {"recall": recall}
     model, queries = _source(
-        X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params
+        X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params, **given
     )
     return model.kneighbors_graph(queries, n_neighbors, mode)
 
@@ -85,17 +143,16 @@ def radius_neighbors_graph(
 
 
 def _source(
-    X: RowsLike, mode: str, include_self: bool | str, n_jobs: int | None, **metric: Any
+    X: RowsLike, mode: str, include_self: bool | str, n_jobs: int | None, **parameters: Any
 ) -> tuple[BaseEstimator, RowsLike]:
     """A fitted model for X, which may be one already, and the queries that give its own graph."""
     if include_self not in (True, False, "auto"):
         raise ValueError(f"include_self must be True, False or 'auto', not {include_self!r}.")
     keeps_self = mode == "connectivity" if include_self == "auto" else include_self
     if not hasattr(X, "get_params"):
-        return NearestNeighbors(n_jobs=n_jobs, **metric).fit(X), X if keeps_self else None
-    for name, value in metric.items():
-        if value is not getattr(X, name) and value != getattr(X, name):
-            raise ValueError(
-                f"{name}={value!r} was asked for, but the model has {getattr(X, name)!r}."
-            )
+        return NearestNeighbors(n_jobs=n_jobs, **parameters).fit(X), X if keeps_self else None
+    for name, value in parameters.items():
+        own = getattr(X, name, None)
+        if value is not own and value != own:
+            raise ValueError(f"{name}={value!r} was asked for, but the model has {own!r}.")
     return X, training_rows(X) if keeps_self else None

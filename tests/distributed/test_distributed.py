@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import scipy.sparse
+from embeddings import QUERIES, embedded, share_found
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -327,3 +328,16 @@ def test_listed_ids_are_checked_together_and_arrow_queries_go_by_name():
         ShardedIndex(rows, ids=[0, 1, "a", "b"])
     with pytest.raises(ValueError, match="same id"):
         ShardedIndex(rows, ids=[0, 1, 2, 0])
+
+
+def test_recall_holds_over_shards_that_differ_in_size_and_in_their_rows():
+    rows = embedded(22_500, 1)
+    rows = rows[rows[:, 0].argsort()]
+    parts = cut(rows, (11_000, 0, 500, 11_000))
+    truth = neighbors.NearestNeighbors().fit(rows).kneighbors(QUERIES)[1]
+    found = ShardedIndex(parts, recall=0.8).search(QUERIES, 5)[1]
+    assert 0.79 <= share_found(found, truth) < 1
+    model = ShardedKNNRegressor(standardise=False, recall=0.8).fit(parts, np.arange(len(rows)))
+    assert_allclose(model.predict(QUERIES), found.mean(axis=1))
+    with pytest.raises(ValueError, match=r"^recall must be above 0"):
+        ShardedIndex(parts, recall=95)

@@ -19,6 +19,7 @@ from nearkin.base.threads import pieces
 from nearkin.distributed import shards, sources
 from nearkin.distributed.cluster import Cluster
 from nearkin.distributed.shards import BUILD, Found, Scaling
+from nearkin.index.approximate import check_recall
 from nearkin.metrics.facts import facts
 from nearkin.metrics.fitted import FittedMetric
 from nearkin.metrics.moments import Moments
@@ -41,14 +42,20 @@ class Shards:
         client: Any,
         check_tags: Callable[[Any, int], Array],
         *,
+        recall: float | None = None,
         standardise: bool = False,
         has_classes: bool = False,
     ) -> None:
         """`metric` holds its name, p and its parameters."""
+        self.recall = check_recall(recall)
         self._cluster, self.columns, self.names = Cluster(client), source.columns, source.names
         self._fitted, self.scaling = self._learn(source, *metric, standardise)
         build = partial(
-            shards.build, fitted=self._fitted, scaling=self.scaling, check_tags=check_tags
+            shards.build,
+            fitted=self._fitted,
+            scaling=self.scaling,
+            check_tags=check_tags,
+            recall=self.recall,
         )
         builds = [_task(build, BUILD)(part, at) for at, part in enumerate(source.parts)]
         sizes = [1 if math.isnan(size) else int(size) for size in source.sizes]

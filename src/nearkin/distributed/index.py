@@ -14,10 +14,10 @@ from nearkin.metrics.table import MetricLike
 
 
 class ShardedIndex:
-    """Exact search over rows that are spread across Dask's workers.
+    """Search over rows that are spread across Dask's workers.
 
     Each partition becomes an `Index` on one worker, and stays there while this object lives.
-    Answers are those of a single `Index` of all the rows.
+    Unless a `recall` is given, answers are those of a single `Index` of all the rows.
 
     Parameters
     ----------
@@ -30,6 +30,8 @@ class ShardedIndex:
         The columns to search. By default, all except `ids`.
     client : distributed.Client, optional
         By default the current client, or without one Dask's local threads.
+    recall : float, optional
+        As for `Index`. Each shard tunes itself to it, or stays exact if it is small.
     """
 
     def __init__(
@@ -42,11 +44,13 @@ class ShardedIndex:
         metric_params: Mapping[str, Any] | None = None,
         columns: Iterable[str] | None = None,
         client: Any = None,
+        recall: float | None = None,
     ) -> None:
         if not (ids is None or isinstance(ids, str) or sources.is_lazy(ids)):
             ids = check_ids(ids, len(ids))  # all together, while they are still the user's own
         source, self.metric = sources.read(rows, "rows", columns, ids, "ids"), metric
-        self._shards = Shards(source, (metric, p, metric_params), client, check_ids)
+        self._shards = Shards(source, (metric, p, metric_params), client, check_ids, recall=recall)
+        self.recall = self._shards.recall
 
     def __len__(self) -> int:
         return sum(self._shards.counts)

@@ -31,9 +31,11 @@ class _Sharded(BaseEstimator):  # type: ignore[misc]
         metric_params: dict[str, Any] | None = None,
         standardise: bool = True,
         client: Any = None,
+        recall: float | None = None,
     ) -> None:
         self.n_neighbors, self.weights, self.standardise = n_neighbors, weights, standardise
         self.metric, self.p, self.metric_params, self.client = metric, p, metric_params, client
+        self.recall = recall
 
     def __sklearn_clone__(self) -> Self:
         """Copies share the client, which cannot be copied."""
@@ -57,6 +59,7 @@ class _Sharded(BaseEstimator):  # type: ignore[misc]
             (self.metric, self.p, self.metric_params),
             self.client,
             _labels if has_classes else _numbers,
+            recall=self.recall,
             standardise=self.standardise,
             has_classes=has_classes,
         )
@@ -108,7 +111,7 @@ class ShardedKNNClassifier(ClassifierMixin, _Sharded):  # type: ignore[misc]
     ----------
     n_neighbors, weights
         As for `KNeighborsClassifier`.
-    metric, p, metric_params, client
+    metric, p, metric_params, client, recall
         As for `ShardedIndex`.
     standardise : bool
         Give each column mean 0 and standard deviation 1 over all training rows.

@@ -106,6 +106,7 @@ def build(
     fitted: FittedMetric,
     scaling: Scaling | None,
     check_tags: Callable[[Any, int], Array],
+    recall: float,
 ) -> Shard:
     table, tags = part if isinstance(part, tuple) else (part, None)
     if not table.shape[0] and (tags is None or not len(tags)):
@@ -115,7 +116,10 @@ def build(
         rows = check_rows(table, fitted.limits, 1)
         rows = scaling(rows) if scaling else rows
         fitted.metric.check(rows, "rows")
-        return Shard(Index.from_checked(rows, fitted, None, 1), tags)
+        index = Index.from_checked(rows, fitted, None, 1, recall=recall)
+    if recall < 1:
+        index.compact()  # trains it here, so that no search task waits for that
+    return Shard(index, tags)
 
 
 def describe(shard: Shard, has_classes: bool) -> tuple[int, Array | None]:

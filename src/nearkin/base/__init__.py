@@ -3,6 +3,7 @@
 arrays    names for the types of arrays        results   neighbour lists, and their merge
 checks    input errors that name their cause   threads   the thread pool
 mapped    memory maps and the memory allowed   locks     locks that are safe across a fork
+progress  reports from long loops
 """
 
 import time

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.base.arrays import Array, Floats, Numbers
+from nearkin.base.progress import SEARCHING, run_stage
 from nearkin.base.results import Neighbours
 from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.contract import Engine
@@ -99,7 +100,7 @@ class BatchedEngine(Engine):
             search(self._ready(batch), radius, *out)
             workers.append((search, targets))
 
-        run(answer, pieces(count, size), threads)
+        run_stage(SEARCHING, answer, pieces(count, size), threads)
 
     def _even_size(self, count: int, largest: int, threads: int) -> int:
         """A batch size that gives every thread the same number of batches."""

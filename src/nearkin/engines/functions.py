@@ -4,8 +4,9 @@ import numpy as np
 
 from nearkin.base.arrays import Floats, Matrix
 from nearkin.base.checks import is_sparse
+from nearkin.base.progress import SEARCHING, run_stage
 from nearkin.base.results import Neighbours, Ragged, at_most, blank, first_k, in_order, joined
-from nearkin.base.threads import pieces, run, thread_count
+from nearkin.base.threads import pieces, thread_count
 from nearkin.engines.contract import Engine
 from nearkin.metrics.table import Metric
 
@@ -51,7 +52,7 @@ class FunctionEngine(Engine):
         work = queries.shape[0] * self.count * queries.shape[1] * 1e-9
         threads = thread_count(n_jobs, work) if self._metric.frees_gil else 1
         size = min(FUNCTION_CELLS // self.count, -(-queries.shape[0] // threads))
-        run(answer, pieces(queries.shape[0], size), threads)
+        run_stage(SEARCHING, answer, pieces(queries.shape[0], size), threads)
         return sorted(lists, key=lambda item: item[0].start)
 
     def _select(self, queries: Matrix, k: int | None, radius: float) -> Ragged:

@@ -9,8 +9,9 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from nearkin.base.arrays import Array, Floats
+from nearkin.base.progress import SEARCHING, run_stage
 from nearkin.base.results import ABSENT, Neighbours
-from nearkin.base.threads import checkpoint, pieces, run, thread_count
+from nearkin.base.threads import checkpoint, pieces, thread_count
 from nearkin.engines.contract import Rows
 from nearkin.engines.estimates import blurred, reach_of
 from nearkin.engines.pairwise import PairwiseEngine
@@ -63,7 +64,7 @@ class KDTreeEngine(PairwiseEngine):
         threads = thread_count(n_jobs, count * k * 2e-7 * self._columns)
         worst = self._rows.values.size if self._columns > 6 else 1
         size = min(BATCH_QUERIES, BATCH_CELLS // k, 2**30 // worst, -(-count // threads))
-        run(answer, pieces(count, size), threads)
+        run_stage(SEARCHING, answer, pieces(count, size), threads)
         return distances, ids
 
     def _answer(self, queries: Floats, k: int, length: int, radius: float) -> Neighbours:

@@ -12,8 +12,9 @@ import numpy as np
 
 from nearkin.base.arrays import Array, Floats, Numbers
 from nearkin.base.locks import cached_property
+from nearkin.base.progress import SEARCHING, run_stage
 from nearkin.base.results import ABSENT, Neighbours, first_k, in_order, merge, smallest
-from nearkin.base.threads import checkpoint, pieces, run
+from nearkin.base.threads import checkpoint, pieces
 from nearkin.engines import blas, glance
 from nearkin.engines.contract import Engine, Rows
 from nearkin.engines.estimates import (
@@ -96,7 +97,7 @@ class PairwiseEngine(Engine):
         most = max(1, min(BATCH_QUERIES, 4 * BLOCK_CELLS // max(self._columns, 16 * k)))
         with blas.shared_out(n_jobs, seconds) as threads:
             batches = max(1, -(-count // (most * threads)) * threads)
-            run(answer, pieces(count, -(-count // batches)), threads)
+            run_stage(SEARCHING, answer, pieces(count, -(-count // batches)), threads)
         return distances, ids
 
     def _at_a_glance(

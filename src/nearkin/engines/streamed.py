@@ -9,6 +9,7 @@ import numpy as np
 
 from nearkin.base.arrays import Array, Matrix, Numbers
 from nearkin.base.checks import stored
+from nearkin.base.progress import SEARCHING, report, watched
 from nearkin.base.results import Neighbours, Ragged, merge, merge_ragged, shifted
 from nearkin.base.threads import pieces
 from nearkin.engines.contract import Engine
@@ -40,8 +41,11 @@ class StreamedEngine(Engine):
         best = None
         for piece in self._pieces:
             most = min(k, piece.stop - piece.start)
-            found = shifted(self._engine(piece).nearest(queries, most, n_jobs, radius), piece.start)
+            with watched(None):
+                found = self._engine(piece).nearest(queries, most, n_jobs, radius)
+            found = shifted(found, piece.start)
             best = found if best is None else merge([best, found], k)
+            report(SEARCHING, piece.stop / self.count)
         assert best is not None
         return best
 

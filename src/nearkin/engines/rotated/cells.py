@@ -7,6 +7,7 @@ import numpy as np
 from numba import float64
 
 from nearkin.base.arrays import Floats, Ints, Singles
+from nearkin.base.progress import report, run_stage
 from nearkin.base.results import ABSENT
 from nearkin.base.threads import pieces, run
 from nearkin.engines.distance import Stored
@@ -62,7 +63,8 @@ class Source:
             work(part)
             idle.append(work)
 
-        run(take, pieces(len(numbers), CHUNK_ROWS), self.threads)
+        name = "Placing rows" if is_query else "Packing rows"
+        run_stage(name, take, pieces(len(numbers), CHUNK_ROWS), self.threads)
 
     def panels(self, stages: Stages, numbers: Ints) -> Panels:
         """The rows at these places, laid out for the tile."""
@@ -88,7 +90,8 @@ def k_means(source: Source, stages: Stages, sample: Ints, count: int, rounds: in
 
     source.each_chunk(stages, sample, start, is_query=True)
     centres, homes = heads[:count].copy(), np.empty((len(sample), 1), np.int32)
-    for _ in range(rounds):
+    for done in range(rounds):
+        report("Finding clusters", done / rounds)
         laid_out = lay_out(stages, centres)
         run(
             lambda chunk: route(make_router(laid_out), chunk[1], homes[chunk[0]]),  # noqa: B023

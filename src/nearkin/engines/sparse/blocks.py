@@ -8,8 +8,9 @@ import scipy.sparse
 
 from nearkin.base.arrays import Array, Floats, Ints, Mask, Numbers
 from nearkin.base.locks import cached_property
+from nearkin.base.progress import SEARCHING, run_stage
 from nearkin.base.results import Neighbours, first_k, in_order
-from nearkin.base.threads import pieces, run
+from nearkin.base.threads import pieces
 from nearkin.engines import blas
 from nearkin.engines.contract import Engine, spread
 from nearkin.engines.estimates import blurred, reach_of, set_distances
@@ -64,7 +65,7 @@ class SparseBlockEngine(Engine):
         fitting = max(TABLE_CELLS // self._preparation.width, int((TABLE_CELLS / longest) ** 0.5))
         size = min(max(8, BLOCK_CELLS // self.count), fitting)
         with blas.shared_out(n_jobs, count * self.count * 5e-9) as threads:
-            run(answer, pieces(count, size), threads)
+            run_stage(SEARCHING, answer, pieces(count, size), threads)
         return distances, ids
 
     def _candidates(

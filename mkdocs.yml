@@ -1,0 +1,88 @@
+site_name: nearkin
+site_description: k-nearest neighbours for Python and the command line
+site_dir: build/site
+use_directory_urls: false # so that the built pages also open from disk
+strict: true
+
+exclude_docs: |
+  *.py
+
+# Each of these fails the build.
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false # no page asks another server for anything
+  features: [content.code.copy, navigation.footer, navigation.top]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+watch: [src]
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            # Types are in the annotations, and some constructors are scikit-learn's own.
+            docstring_options: { warn_missing_types: false, warn_unknown_params: false }
+            filters: ["!^_", "!^(to|from)_state$"]
+            inherited_members: true
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - Home: index.md
+  - Jobs:
+      - Predict from a table: tables.md
+      - Explain a prediction: explanations.md
+      - Search embeddings: search.md
+      - Search approximately: approximate.md
+      - Recommend: recommend.md
+      - Fill gaps and find outliers: cleaning.md
+      - Switch from scikit-learn or FAISS: scikit-learn.md
+      - Learn how kNN works: guide.md
+  - Reference:
+      - reading.md
+      - columns.md
+      - command-line.md
+      - metrics.md
+      - pictures.md
+      - files.md
+      - running.md
+      - dask.md
+  - API:
+      - api/tables.md
+      - api/search.md
+      - api/recommend.md
+      - api/cleaning.md
+      - api/scikit-learn.md
+      - api/pictures.md
+      - api/dask.md
+  - Speed and quality:
+      - speed.md
+      - speed/index.md
+      - speed/quality.md
+      - speed/first-run.md
+      - speed/reading.md
+      - speed/recommend.md
+      - speed/dask.md
+  - Inside:
+      - architecture.md
+      - exactness.md

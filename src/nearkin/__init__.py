@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nearkin.engines.planner import warm_up
     from nearkin.index import Index
+    from nearkin.matching import duplicates, join
     from nearkin.models.cleaning import impute, outliers
     from nearkin.models.curve import k_curve
     from nearkin.models.estimators import (
@@ -50,7 +51,9 @@ __all__ = [
     "Recommender",
     "TableEncoder",
     "decision_regions",
+    "duplicates",
     "impute",
+    "join",
     "k_curve",
     "kneighbors_graph",
     "load",
@@ -67,6 +70,8 @@ _HOMES = {
     "TableEncoder": "tables",
     "decision_regions": "regions",
     "impute": "models.cleaning",
+    "duplicates": "matching",
+    "join": "matching",
     "k_curve": "models.curve",
     "load": "storage",
     "outliers": "models.cleaning",

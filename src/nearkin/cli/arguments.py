@@ -8,6 +8,8 @@ from collections.abc import Callable
 
 FORMATS = "CSV, Excel, Parquet, JSON, ARFF, libsvm or .npy; - for standard input"
 OUTPUT = "write to a .csv, .tsv, .xlsx, .parquet or .json file"
+DISTANCE = "from 0 for equal rows to about 1 for unrelated ones; for a place alone, in km"
+KINDS = "number, category, date, list, text, name or vector; or LAT,LON=place"
 
 
 class _Version(argparse.Action):
@@ -27,6 +29,12 @@ def count(text: str) -> int:
 def share(text: str) -> float:
     if not 0 < float(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not between 0 and 1")
+    return float(text)
+
+
+def distance(text: str) -> float:
+    if not float(text) >= 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of 0 or more")
     return float(text)
 
 
@@ -59,7 +67,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    of_tables = _predict, _fit, _explore, _similar, _impute, _outliers
+    of_tables = _predict, _fit, _explore, _similar, _join, _duplicates, _impute, _outliers
     for describe in *of_tables, _search, _recommend, _warm_up:
         name, text = describe.__name__[1:].replace("_", "-"), describe.__doc__ or ""
         summary, _, examples = text.partition("\n\n")
@@ -119,18 +127,58 @@ def _explore(command: argparse.ArgumentParser) -> None:
 
 
 def _similar(command: argparse.ArgumentParser) -> None:
-    """List the rows that are most like one row, over columns of any kind.
+    """List the rows that are most like one row, or like a query, over columns of any kind.
 
     nearkin similar films.csv --id title --to Alien -k 5
+    nearkin similar films.csv --query "a crew is hunted in space"
+    nearkin similar shops.csv --query lat=59.33 --query lon=18.07
     """
     add = command.add_argument
     add("table", metavar="TABLE", help=FORMATS)
-    add("--id", metavar="COL", required=True, help="the column that names the rows")
-    add("--to", metavar="VALUE", required=True, help="the row to compare with")
+    add("--id", metavar="COL", help="the column that names the rows")
+    asked = command.add_mutually_exclusive_group(required=True).add_argument
+    asked("--to", metavar="VALUE", help="the row to compare with, by its --id; or else a text")
+    help = "or a text to look for, or COL=VALUE; the latter is repeatable"
+    asked("--query", metavar="TEXT", action="append", help=help)
     add("-k", type=count, help="how many rows (default: 10)")
-    add("--metric", default="euclidean", help="such as manhattan or cosine (default: euclidean)")
+    add("--metric", help="for --to, such as manhattan or cosine (default: euclidean)")
     add("-o", "--output", metavar="FILE", help=OUTPUT)
     _columns(add)
+    _embed(add)
+
+
+def _join(command: argparse.ArgumentParser) -> None:
+    """Put each row of one table beside its nearest rows of another.
+
+    nearkin join orders.csv customers.csv --on buyer=name --max-distance 0.5
+    nearkin join homes.csv shops.csv --on lat,lon -k 3 -o nearest.csv
+    """
+    add = command.add_argument
+    add("left", metavar="LEFT", help=FORMATS)
+    add("right", metavar="RIGHT", help="the rows to choose from")
+    help = "compare by this, or by LEFT_COL=RIGHT_COL; repeatable (default: the shared columns)"
+    add("--on", metavar="COL", action="append", default=[], help=help)
+    add("-k", type=count, default=1, help="matches for each left row (default: 1)")
+    add("--max-distance", type=distance, metavar="D", help=DISTANCE)
+    add("-o", "--output", metavar="FILE", help=OUTPUT)
+    _columns(add)
+    _embed(add)
+
+
+def _duplicates(command: argparse.ArgumentParser) -> None:
+    """List groups of rows that are nearly equal.
+
+    nearkin duplicates customers.csv
+    nearkin duplicates customers.csv --on name,address --max-distance 0.3 -o groups.xlsx
+    """
+    add = command.add_argument
+    add("table", metavar="TABLE", help=FORMATS)
+    help = "compare by this; repeatable (default: all columns but ids)"
+    add("--on", metavar="COL", action="append", default=[], help=help)
+    add("--max-distance", type=distance, metavar="D", help=f"{DISTANCE} (default: from the data)")
+    add("-o", "--output", metavar="FILE", help=OUTPUT)
+    _columns(add)
+    _embed(add)
 
 
 def _impute(command: argparse.ArgumentParser) -> None:
@@ -165,10 +213,10 @@ def _outliers(command: argparse.ArgumentParser) -> None:
 
 
 def _search(command: argparse.ArgumentParser) -> None:
-    """Find each query's nearest rows, exactly, in the numbers as they are.
+    """Find each query's nearest rows, exactly, in the numbers as they are; places in km.
 
     nearkin search vectors.npy queries.npy -k 5 --metric cosine
-    nearkin search shops.csv homes.csv --id name -o nearest.csv
+    nearkin search shops.csv homes.csv --id name --query-id address -o nearest.csv
     """
     add = command.add_argument
     add("rows", metavar="ROWS", help=f"{FORMATS}; or a saved Index")
@@ -176,6 +224,7 @@ def _search(command: argparse.ArgumentParser) -> None:
     add("-k", type=count, help="neighbours for each query (default: 10)")
     add("--metric", help="such as manhattan or cosine (default: euclidean)")
     add("--id", metavar="COL", help="report this column in place of row numbers, which start at 0")
+    add("--query-id", metavar="COL", help="the same for the queries")
     add("--ignore", metavar="COL", action="append", default=[], help="leave out; repeatable")
     add("-o", "--output", metavar="FILE", help=OUTPUT)
 
@@ -237,14 +286,20 @@ def _learning(command: argparse.ArgumentParser, needs_target: bool = True) -> No
     help = "an identifier to keep in a saved model and to show with --explain; repeatable"
     add("--id", metavar="COL", action="append", default=[], help=help)
     _columns(add)
+    _embed(add)
 
 
 def _columns(add: Callable[..., object], has_weights: bool = True) -> None:
     add = functools.partial(add, action="append", default=[])
     add("--ignore", metavar="COL", help="leave a column out; repeatable, like what follows")
-    add("--kind", type=kind, metavar="COL=KIND", help="number, category, date, list or text")
+    add("--kind", type=kind, metavar="COL=KIND", help=KINDS)
     if has_weights:
         add("--weight", type=weight, metavar="COL=N", help="how much a column counts; 1 is usual")
+
+
+def _embed(add: Callable[..., object]) -> None:
+    help = "compare text by meaning, with a sentence model such as Xenova/all-MiniLM-L6-v2"
+    add("--embed", metavar="MODEL", help=help)
 
 
 def _reading(add: Callable[..., object]) -> None:

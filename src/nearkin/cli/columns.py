@@ -26,9 +26,9 @@ def column_choices(
     source: Source, options: Namespace, subject: str | None = None
 ) -> tuple[dict[str, str], dict[str, float]]:
     """The kinds and weights that `--ignore`, `--kind` and `--weight` give to the other columns."""
-    kinds = {source.find(name): kind for name, kind in options.kind}
+    kinds = {name: kind for text, kind in options.kind for name in source.find_all([text])}
     kinds |= dict.fromkeys(source.find_all(options.ignore), "ignore")
-    weights = {source.find(name): weight for name, weight in options.weight}
+    weights = {name: weight for text, weight in options.weight for name in source.find_all([text])}
     if subject in kinds or subject in weights:
         raise ValueError(
             f"{subject} is what the command is about, so it cannot be changed or left out."

@@ -53,6 +53,7 @@ def learn(options: Namespace) -> FitResult:
         column_kinds=kinds or None,
         column_weights=weights or None,
         scoring=options.scoring,
+        embed=options.embed,
     )
     if options.balanced and not targets.are_classes:
         raise ValueError(f"--balanced is for classes, but {name} is a quantity. See --task.")

@@ -19,8 +19,9 @@ from nearkin.cli.output import open_results
 from nearkin.index import Index
 from nearkin.metrics.facts import facts
 from nearkin.tables.files import ArraySource, Source, open_table
-from nearkin.tables.frames import no_such
+from nearkin.tables.frames import Column, Table, no_such
 from nearkin.tables.matrix import as_matrix, number_columns
+from nearkin.tables.places import EARTH_RADIUS, checked_degrees, find_places, find_places_by_name
 from nearkin.tables.reader import ColumnReader
 from nearkin.tables.spelling import folded
 
@@ -38,6 +39,7 @@ class Rows:
     names: list[str]  # of all the columns in that table
     has_header: bool
     ids: Array | None  # what to call its rows
+    are_places: bool = False  # in degrees, with distances in km
 
 
 def run(options: Namespace) -> None:
@@ -52,7 +54,7 @@ def run(options: Namespace) -> None:
         open_table(options.queries, read_options(options), rows.names * rows.has_header) as source,
         open_results(options.output) as results,
     ):
-        for queries, before, after in _queries(source, rows, options):
+        for queries, names, before, after in _queries(source, rows, options):
             start = 0
             while start < len(queries) or not results.is_started:
                 console.progress(
@@ -66,12 +68,18 @@ def run(options: Namespace) -> None:
                     raise ValueError(f"{error}{shift}") from None
                 if time.perf_counter() - began < BATCH_SECONDS:
                     size = max(1, min(4 * size, BATCH_CELLS // 4 // k))
+                numbers = np.arange(len(batch))
                 results.write(
                     [
-                        ("query", np.repeat(np.arange(done, done + len(batch)), k)),
+                        (
+                            "query",
+                            np.repeat(
+                                numbers + done if names is None else names[numbers + start], k
+                            ),
+                        ),
                         ("rank", np.tile(np.arange(1, k + 1), len(batch))),
                         ("id", found.ravel() if ids is None else ids[found.ravel()]),
-                        ("distance", distances.ravel()),
+                        ("distance", distances.ravel() * (EARTH_RADIUS if rows.are_places else 1)),
                     ]
                 )
                 start, done = start + len(batch), done + len(batch)
@@ -103,9 +111,25 @@ def _rows(options: Namespace) -> Rows:
     if others := [name for name in offered.columns if name not in names]:
         console.note(f"Left out, as ids or not numbers: {', '.join(others)}.")
     readers = [ColumnReader(name, "number") for name in names]
-    matrix, readers = as_matrix(readers, table, facts(metric).allows_nan)
     ids = table[id_name].cells() if id_name else None
+    for pair in [] if options.metric else find_places(offered)[:1]:
+        if set(names) <= set(pair):
+            console.note(f"{' and '.join(pair)} are a place in degrees, so distances are in km.")
+            readers = [ColumnReader(name, "number") for name in pair]
+            index = Index(_radians(readers, table), "haversine")
+            return Rows(index, readers, source.names, source.has_header, ids, are_places=True)
+        console.note(
+            f"Beside other numbers, {' and '.join(pair)} are numbers too. For distances in km, "
+            f"--ignore {','.join(name for name in names if name not in pair)}"
+        )
+    matrix, readers = as_matrix(readers, table, facts(metric).allows_nan)
     return Rows(Index(matrix, metric), readers, source.names, source.has_header, ids)
+
+
+def _radians(readers: list[ColumnReader], table: Table) -> Array:
+    degrees = as_matrix(readers, table, allows_gaps=False)[0]
+    columns = [Column(each.name, own) for each, own in zip(readers, degrees.T, strict=True)]
+    return np.asarray(np.radians(checked_degrees(columns, table).values))
 
 
 def _ignored(options: Namespace, source: Source) -> list[str]:
@@ -126,6 +150,7 @@ def _query_columns(source: Source, rows: Rows, options: Namespace) -> dict[str, 
         if _has(source, name)
         or not (name.isdecimal() or {folded(name), *map(folded, options.ignore)} & known)
     ]
+    ignored += [source.find(options.query_id)] if options.query_id else []
     own = [name for name in source.names if name not in ignored]
     if rows.readers is None:
         return {name: name for name in own}
@@ -137,6 +162,8 @@ def _query_columns(source: Source, rows: Rows, options: Namespace) -> dict[str, 
         raise ValueError(
             f"{source.label} has {len(source.names)} columns, but the rows have {len(names)}."
         )
+    if rows.are_places and len(pairs := find_places_by_name(own)) == 1:  # `lng` for `lon`, say
+        return dict(zip(names, pairs[0], strict=True))
     found = {name: source.match(name) for name in names}
     for name in (name for name in names if found[name] is None):
         raise ValueError(f"{source.label}: {no_such('column', name, source.names)}")
@@ -145,15 +172,23 @@ def _query_columns(source: Source, rows: Rows, options: Namespace) -> dict[str, 
 
 def _queries(
     source: Source, rows: Rows, options: Namespace
-) -> Iterator[tuple[Array, float, float]]:
-    """Arrays of queries, each with the shares of the file that come before it and with it."""
+) -> Iterator[tuple[Array, Array | None, float, float]]:
+    """Arrays of queries, each with its ids, and the shares of the file before it and with it."""
     names = _query_columns(source, rows, options)
     if isinstance(source, ArraySource) and not source.fields and len(names) == len(source.names):
-        yield source.array, 0, 1
+        yield source.array, None, 0, 1
         return
     readers = rows.readers or [ColumnReader(name, "number") for name in names]
     before, allows_nan = 0.0, facts(rows.index.metric).allows_nan
     for sheet in source.sheets():
         after = source.done or 1.0
-        yield as_matrix(readers, sheet.table(names, readers), allows_nan)[0], before, after
+        table, id_name = (
+            sheet.table(names, readers),
+            options.query_id and source.find(options.query_id),
+        )
+        ids = sheet.table([id_name])[id_name].cells() if id_name else None
+        if rows.are_places:
+            yield _radians(readers, table), ids, before, after
+        else:
+            yield as_matrix(readers, table, allows_nan)[0], ids, before, after
         before = after

@@ -4,13 +4,13 @@ from argparse import Namespace
 
 import numpy as np
 
-from nearkin.base.results import without_self
 from nearkin.cli import console
 from nearkin.cli.columns import column_choices, read_options
 from nearkin.cli.destination import check_destination
 from nearkin.cli.output import open_results
-from nearkin.index import Index
-from nearkin.tables import TableEncoder, spelling
+from nearkin.matching.columns import Choices
+from nearkin.matching.lookups import Found, like_cells, like_row, like_text
+from nearkin.tables import spelling
 from nearkin.tables.files import Sheet, open_table
 from nearkin.tables.frames import no_such
 
@@ -19,25 +19,46 @@ USUAL_K = 10
 
 def run(options: Namespace) -> None:
     check_destination(options.output, options.table)
-    with open_table(options.table, read_options(options), [options.id]) as source:
-        name, sheet = source.find(options.id), source.whole()
+    wanted = [options.id] if options.id else []
+    with open_table(options.table, read_options(options), wanted) as source:
+        name, sheet = options.id and source.find(options.id), source.whole()
+    if name and options.to is not None:
+        found = _like_row(sheet, name, options)
+    else:
+        found = _like_query(sheet, options.query or [options.to], options)
+    if found.left_out:
+        unused = (f"{column} ({reason})" for column, reason in found.left_out.items())
+        console.say(f"Left out: {', '.join(unused)}")
+    with open_results(options.output) as results:
+        results.write(sheet.take(found.rows).as_saved(), [("distance", found.distances)])
+
+
+def _like_row(sheet: Sheet, name: str, options: Namespace) -> Found:
     row, k = _find(sheet, name, options.to), options.k or min(USUAL_K, len(sheet) - 1)
     if not 0 < k < len(sheet):
         raise ValueError(f"k={k or 1} is too large: there are {len(sheet) - 1} other rows.")
-    kinds, weights = column_choices(source, options, name)
-    encoder = TableEncoder(kinds, weights)
-    points = encoder.fit_transform(
-        sheet.table(inferred=set(source.names) - {name, *kinds}).without([name])
-    )
-    found = Index(points, options.metric).search(points[row], k + 1)
-    (distances,), (rows,) = without_self(found, np.array([row]))
-    used = [f"{column} ({kind})" for column, kind in encoder.kinds_.items() if kind != "ignore"]
-    console.say(f"Compared with {sheet.origin.place(row)} by {', '.join(used)}")
-    if encoder.left_out_:
-        unused = (f"{column} ({reason})" for column, reason in encoder.left_out_.items())
-        console.say(f"Left out: {', '.join(unused)}")
-    with open_results(options.output) as results:
-        results.write(sheet.take(rows).as_saved(), [("distance", distances)])
+    kinds, weights = column_choices(sheet.source, options, name)
+    table = sheet.table(inferred=set(sheet.source.names) - {name, *kinds}).without([name])
+    found = like_row(table, row, k, options.metric, Choices(None, kinds, weights, options.embed))
+    console.say(f"Compared with {sheet.origin.place(row)} by {found.by}")
+    return found
+
+
+def _like_query(sheet: Sheet, texts: list[str], options: Namespace) -> Found:
+    """Several queries are cells. So is a single one that begins with a column's name and =."""
+    if options.metric:
+        raise ValueError("--metric is for comparing with a row. Leave it out with a query.")
+    source, k, parts = sheet.source, options.k or USUAL_K, [text.partition("=") for text in texts]
+    choices = Choices(None, *column_choices(source, options), options.embed)
+    if parts[1:] or (parts[0][1] and source.match(parts[0][0])):
+        cells = {source.find(name): cell for name, _, cell in parts}
+        found = like_cells(sheet.table(), cells, k, choices)
+    else:
+        found = like_text(sheet.table(), texts[0], k, choices)
+    console.say(f"Compared with the query by {found.by}")
+    if not len(found.rows):
+        console.note("No row has anything in common with the query.")
+    return found
 
 
 def _find(sheet: Sheet, name: str, value: str) -> int:

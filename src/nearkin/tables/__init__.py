@@ -4,6 +4,7 @@ files, reading   a file as batches of cells; `read_table`      frames     any fr
 options, origin  what the user says of a file, and what it shows
 inference        each column's kind, decided once              kinds      the table of kinds
 quantities, labels, spelling, units, missing                   reading the cells of each kind
+places, vectors, texts, terms, meaning                         and of the richer kinds
 identifiers, targets, roles                                    columns that are no features
 column_encoders, coordinates, strange                          from values to coordinates
 encoder          `TableEncoder`, the scikit-learn transformer

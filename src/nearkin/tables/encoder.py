@@ -1,5 +1,6 @@
 """`TableEncoder`: a raw table in, coordinates for a neighbour search out."""
 
+import os
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import asdict
@@ -18,13 +19,14 @@ from nearkin.tables.frames import ColumnLike, Table, TableLike, as_table
 from nearkin.tables.inference import (
     GivenKinds,
     TypedTable,
+    by_meaning,
     by_name,
     checked_weights,
     fit_encoders,
     infer,
     read_new,
+    weighted_kinds,
 )
-from nearkin.tables.places import find_places_by_name
 from nearkin.tables.reader import ColumnReader
 
 MOST_COLUMNS = 20_000
@@ -35,6 +37,7 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
 
     column_kinds: GivenKinds | None
     column_weights: Mapping[Any, float] | None
+    embed: str | None = None
 
     def _choose_readers(self, table: Table, unused: Collection[str] = ()) -> TypedTable:
         """Decide how each column is read. The table's `values` are what `_read` would give.
@@ -51,13 +54,8 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
                 "already numbers to KNeighborsClassifier or KNeighborsRegressor."
             )
         weights = checked_weights(self.column_weights, table)
-        unwanted = {name: "ignore" for name, weight in weights.items() if not weight}
         kinds = dict.fromkeys(unused, "ignore") | by_name(self.column_kinds, table)
-        # A place has one weight. Where its two columns are weighted apart, they are numbers.
-        for pair in find_places_by_name([name for name in table.columns if name not in kinds]):
-            if len({weights.get(name) for name in pair}) > 1 and pair not in kinds:
-                kinds |= dict.fromkeys(pair, "number")
-        typed = infer(table, kinds | unwanted)
+        typed = by_meaning(infer(table, weighted_kinds(kinds, weights, table)), self.embed)
         readers = typed.readers
         if all(reader.kind == "ignore" for reader in readers):
             reasons = "; ".join(f"{reader.name!r}: {reader.note}" for reader in readers[:10])
@@ -112,8 +110,9 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
 
     def to_state(self) -> dict[str, Any]:
         check_is_fitted(self)
+        embed = self.embed and os.fspath(self.embed)
         return {
-            "parameters": self.get_params(deep=False),
+            "parameters": self.get_params(deep=False) | {"embed": embed},
             "readers": list(map(asdict, self._readers)),
             "is_named": hasattr(self, "feature_names_in_"),
             "given_weights": self._given_weights,
@@ -144,6 +143,9 @@ class TableEncoder(TransformerMixin, TableEstimator):  # type: ignore[misc]
         or "place", by a pair of names: `{("lat", "lon"): "place"}`.
     column_weights : dict, optional
         Multiplies a column's differences. The default is 1.
+    embed : str, optional
+        A sentence model, by its folder or its name on the Hugging Face Hub. Columns of text, or
+        else those of names, are then compared by meaning. It needs the extra `nearkin[embed]`.
 
     Examples
     --------
@@ -155,8 +157,9 @@ class TableEncoder(TransformerMixin, TableEstimator):  # type: ignore[misc]
         self,
         column_kinds: GivenKinds | None = None,
         column_weights: Mapping[Any, float] | None = None,
+        embed: str | None = None,
     ) -> None:
-        self.column_kinds, self.column_weights = column_kinds, column_weights
+        self.column_kinds, self.column_weights, self.embed = column_kinds, column_weights, embed
 
     def fit(self, X: TableLike, y: object = None) -> Self:
         """Learn each column's kind, scale and vocabulary."""

@@ -111,6 +111,13 @@ def identity(table: Table, name: str) -> Identity | None:
     return Identity.UNIQUE if not repeats and _is_counter(numbers) else None
 
 
+def is_personal(column: Column) -> bool:
+    """Whether an identifier comes from the world, as a surname does, and not from a database."""
+    cells = column.values[:20]
+    are_addresses = 2 * sum(isinstance(cell, str) and "@" in cell for cell in cells) > len(cells)
+    return are_addresses or bool(_PRIVATE.fullmatch(name_words(column.name)))
+
+
 def are_distinct_labels(read: Column) -> bool:
     """Whether a category has a label for nearly every row, and so can link none to another."""
     labels, codes = read.coded()

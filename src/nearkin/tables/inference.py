@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.tables import meaning
 from nearkin.tables.column_encoders import ColumnEncoder
 from nearkin.tables.frames import Column, Rows, Table, TableLike, as_table, no_such
 from nearkin.tables.identifiers import Identity, are_distinct_labels, identity
@@ -78,6 +79,16 @@ def checked_weights(given: Mapping[Any, float] | None, table: Table) -> dict[str
     return weights
 
 
+def weighted_kinds(kinds: GivenKinds, weights: Mapping[str, float], table: Table) -> GivenKinds:
+    """A weight of 0 leaves a column out. A place has one weight, so a latitude and a longitude
+    that are weighted apart are numbers."""
+    kinds = dict(kinds)
+    for pair in find_places_by_name([name for name in table.columns if name not in kinds]):
+        if len({weights.get(name) for name in pair}) > 1 and pair not in kinds:
+            kinds |= dict.fromkeys(pair, "number")
+    return kinds | {name: "ignore" for name, weight in weights.items() if not weight}
+
+
 def infer(X: TableLike, kinds: GivenKinds | None = None) -> TypedTable:
     """The table with a kind for every column. `kinds` overrides what the cells suggest.
 
@@ -118,6 +129,23 @@ def infer(X: TableLike, kinds: GivenKinds | None = None) -> TypedTable:
 
 # A column's reader, its values if it is in use, and its cells to show.
 _Typed = tuple[ColumnReader, Column | None, Column]
+
+
+def by_meaning(typed: TypedTable, embed: str | None) -> TypedTable:
+    """The table with its texts, or else its names, read by this sentence model, if one is named."""
+    if embed is None:
+        return typed
+    kinds = {reader.kind for reader in typed.readers}
+    if not kinds & {"text", "name"}:
+        raise ValueError("A sentence model needs a column of text. Give one the kind 'text'.")
+    model, kind = meaning.fetch(embed), "text" if "text" in kinds else "name"
+    readers = [
+        replace(each, model=model, note=f"by {model}") if each.kind == kind else each
+        for each in typed.readers
+    ]
+    read = {each.name: KINDS[kind].read(each, typed) for each in readers if each.model}
+    values = replace(typed.values, columns=typed.values.columns | read)
+    return replace(typed, readers=readers, values=values)
 
 
 def paired(given: dict[Any, str]) -> dict[Any, str]:

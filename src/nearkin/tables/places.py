@@ -60,21 +60,21 @@ def learn(reader: ColumnReader, table: Table, is_given: bool) -> tuple[ColumnRea
         strays=sorted({word for each in numbers for word in each.strays}),
         missing=sorted({code for each in numbers for code in each.missing}),
     )
-    return learned, _checked(columns, table)
+    return learned, checked_degrees(columns, table)
 
 
 def read(reader: ColumnReader, table: Table) -> Column:
     numbers = (replace(reader, name=name, kind="number", partners=[]) for name in reader.sources)
-    return _checked([quantities.read(each, table) for each in numbers], table)
+    return checked_degrees([quantities.read(each, table) for each in numbers], table)
 
 
-def _checked(columns: Collection[Column], table: Table) -> Column:
-    """Half a place is a gap."""
+def checked_degrees(columns: Collection[Column], table: Table) -> Column:
+    """A latitude and a longitude as one column. Half a place is a gap."""
     for column, (axis, limit) in zip(columns, _LIMITS, strict=True):
         for row in np.flatnonzero(abs(column.values) > limit)[:1].tolist():
             raise ValueError(
                 f"{table.cell(row, column.name)} is {column.values[row]:g}, but a {axis} is within "
-                f"±{limit} degrees. Correct it, or give the column the kind 'number'."
+                f"±{limit} degrees. Correct it, or swap the two columns."
             )
     degrees = np.column_stack([column.values for column in columns])
     degrees[np.isnan(degrees).any(axis=1)] = np.nan

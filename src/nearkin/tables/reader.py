@@ -22,6 +22,7 @@ class ColumnReader:
     largest: float = 0.0  # the size of the largest training value
     partners: list[str] = field(default_factory=list)  # more columns that are read with this one
     length: int = 0  # of a vector
+    model: str = ""  # the sentence model that reads a text, by its name or folder
     is_identifier: bool = False  # its cells must reach no file unless the user names the column
     repeats: bool = False  # several rows share an identifier, so they belong together
 

@@ -13,11 +13,12 @@ import scipy.sparse
 
 from nearkin.base.arrays import Array, Floats, Ints, Mask, Numbers, Sparse
 from nearkin.base.threads import pieces
-from nearkin.tables import spelling, terms
+from nearkin.tables import meaning, spelling, terms
 from nearkin.tables.column_encoders import MOST_WORDS, ColumnEncoder, scrambled
 from nearkin.tables.frames import Column, Table
 from nearkin.tables.reader import ColumnReader
 from nearkin.tables.sample import Sample
+from nearkin.tables.vectors import Vector
 
 NAME_WORDS = 6  # on average; longer cells are text
 CHUNK = 2**13  # cells that are split at a time, so that the arrays stay in the cache
@@ -64,11 +65,17 @@ def mean_words(cells: Array) -> float:
 
 
 def read(reader: ColumnReader, table: Table) -> Column:
-    """The cells as text, which is empty for a gap."""
+    """The cells as text, which is empty for a gap; or as vectors, if there is a sentence model."""
     column = Column(reader.name, *table[reader.name].coded())
     cells = column.values.tolist()
     labels = list(map(spelling.label, cells))
-    return column if labels == cells else column.mapped(labels)
+    column = column if labels == cells else column.mapped(labels)
+    if not reader.model:
+        return column
+    # One more text shows how long a vector is, even where there are no rows.
+    found = meaning.load(reader.model).vectors([*column.values.tolist(), "."])[:-1]
+    found[column.values == ""] = np.nan
+    return Column(reader.name, found[column.coded()[1]])
 
 
 @dataclass(frozen=True)
@@ -193,9 +200,13 @@ def _sketch(keys: terms.Keys, axes: int) -> Sparse:
     return scipy.sparse.csr_array(entries, (len(keys) + 1, axes))
 
 
+def _fitted(column: Column, kind: str) -> ColumnEncoder:
+    return Vector.fit(column) if column.codes is None else Terms.fit_rows(column, UNIT_OF[kind])[0]
+
+
 def fit_text(column: Column, columns: int) -> list[ColumnEncoder]:
-    return [Terms.fit_rows(column, UNIT_OF["text"])[0]]
+    return [_fitted(column, "text")]
 
 
 def fit_name(column: Column, columns: int) -> list[ColumnEncoder]:
-    return [Terms.fit_rows(column, UNIT_OF["name"])[0]]
+    return [_fitted(column, "name")]

@@ -1,5 +1,6 @@
 """What `AutoKNNClassifier` and `AutoKNNRegressor` share: a raw table in, a tuned model out."""
 
+import os
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
@@ -48,6 +49,7 @@ PARAMETERS: dict[str, list[object]] = {
     "learn_weights": ["boolean"],
     "column_kinds": [Mapping, None],
     "column_weights": [Mapping, None],
+    "embed": [str, os.PathLike, None],
     "cv": ["cv_object"],
     "scoring": [str, callable, None],
     "n_jobs": [Integral, None],
@@ -70,13 +72,14 @@ class AutoEstimator(TableEstimator):
         learn_weights: bool = True,
         column_kinds: GivenKinds | None = None,
         column_weights: Mapping[Any, float] | None = None,
+        embed: str | None = None,
         cv: Folds = None,
         scoring: Scoring = None,
         n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors, self.weights, self.metric = n_neighbors, weights, metric
         self.learn_weights, self.cv, self.scoring, self.n_jobs = learn_weights, cv, scoring, n_jobs
-        self.column_kinds, self.column_weights = column_kinds, column_weights
+        self.column_kinds, self.column_weights, self.embed = column_kinds, column_weights, embed
 
     def fit(
         self,

@@ -45,6 +45,8 @@ class AutoKNNClassifier(ClassifierMixin, AutoEstimator):  # type: ignore[misc]
         The first two are tried.
     learn_weights : bool
         Whether to try learning how much each column counts.
+    embed : str, optional
+        A sentence model by which text is compared, as for `TableEncoder`.
     column_kinds, column_weights : dict, optional
         As for `TableEncoder`. A given weight is not learned.
     class_weight : "auto", "balanced", dict or None
@@ -77,13 +79,14 @@ class AutoKNNClassifier(ClassifierMixin, AutoEstimator):  # type: ignore[misc]
         learn_weights: bool = True,
         column_kinds: GivenKinds | None = None,
         column_weights: Mapping[Any, float] | None = None,
+        embed: str | None = None,
         class_weight: ClassWeight | Literal["auto"] = "auto",
         cv: Folds = None,
         scoring: Scoring = None,
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(n_neighbors, weights=weights, metric=metric, learn_weights=learn_weights)
-        self.column_kinds, self.column_weights = column_kinds, column_weights
+        self.column_kinds, self.column_weights, self.embed = column_kinds, column_weights, embed
         self.class_weight, self.cv, self.scoring, self.n_jobs = class_weight, cv, scoring, n_jobs
 
     def _checked_targets(self, y: RowsLike, count: int) -> Array:

@@ -47,7 +47,7 @@ def test_duplicates_state_their_threshold(run):
 @pytest.mark.parametrize(
     ("query", "title"),
     [
-        ("cooks and restaurants", "Big Night"),
+        ("some restaurants", "Big Night"),
         ("hihg noon", "High Noon"),
         ("year=1970", "Dark Star"),
     ],

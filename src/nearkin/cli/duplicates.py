@@ -25,7 +25,7 @@ def run(options: Namespace) -> None:
         )
         space = Space.of(compared)
         console.say(compared.report(space.unit))
-        found = find_groups(space, options.max_distance)
+        found = find_groups(compared, space, options.max_distance)
         count, within = len(set(found.groups.tolist())), f"{found.threshold:g} {space.unit}".strip()
         origin = " (taken from the data; see --max-distance)" * (options.max_distance is None)
         console.say(

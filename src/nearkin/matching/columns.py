@@ -27,7 +27,7 @@ from nearkin.tables.inference import (
 from nearkin.tables.kinds import KINDS, recognise
 from nearkin.tables.places import find_places
 from nearkin.tables.sample import LOOKED_AT
-from nearkin.tables.texts import NAME_WORDS, mean_words
+from nearkin.tables.texts import NAME_WORDS, UNIT_OF, mean_words
 
 # A name, several, or for each of the left table's names the right table's.
 On: TypeAlias = str | int | Iterable[Any] | Mapping[Any, Any] | None
@@ -55,6 +55,18 @@ class Compared:
     weights: dict[str, float]
     partners: dict[str, list[str]] = field(default_factory=dict)  # a place's longitude
     left_out: dict[str, str] = field(default_factory=dict)  # each with the reason
+
+    def varied_texts(self) -> int:
+        """How many texts and names are seldom equal in two rows by chance."""
+        count = 0
+        for name, kind in self.kinds.items():
+            if kind in UNIT_OF:
+                cells, codes = self.values[name].coded()
+                sizes = np.bincount(codes, minlength=len(cells))[cells != ""]
+                is_rarely_equal = (sizes * (sizes - 1.0)).sum() < 0.02 * sizes.sum() ** 2.0
+                count += bool(is_rarely_equal or 2 * np.count_nonzero(sizes) > sizes.sum())
+            count += kind == "meaning"
+        return count
 
     def report(self, unit: str) -> str:
         """A line or two for the user."""

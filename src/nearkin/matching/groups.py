@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from nearkin.base.arrays import Floats, Matrix, Numbers, Sparse
 from nearkin.base.results import Ragged
 from nearkin.index import Index
-from nearkin.matching.columns import Choices, On, compare
+from nearkin.matching.columns import Choices, Compared, On, compare
 from nearkin.matching.results import frame_of
 from nearkin.matching.space import Space, check_distance
 from nearkin.matching.threshold import usual_threshold
@@ -70,8 +70,9 @@ def duplicates(
     """
     cells = as_table(table)
     check_distance(max_distance)
-    space = Space.of(compare([cells], Choices(on, column_kinds, column_weights, embed)))
-    found = find_groups(space, max_distance)
+    compared = compare([cells], Choices(on, column_kinds, column_weights, embed))
+    space = Space.of(compared)
+    found = find_groups(compared, space, max_distance)
     if max_distance is None:
         within = f"{found.threshold:g} {space.unit}".strip()
         text = f"Rows within {within} are taken as duplicates; max_distance changes that."
@@ -80,7 +81,7 @@ def duplicates(
     return frame_of(ours, [(table, cells, found.rows, list(cells.columns))])
 
 
-def find_groups(space: Space, threshold: float | None) -> Groups:
+def find_groups(compared: Compared, space: Space, threshold: float | None) -> Groups:
     """With no threshold, one is taken from the rows, to two digits."""
     rows = np.flatnonzero(space.is_known)
     if not len(rows):
@@ -89,7 +90,8 @@ def find_groups(space: Space, threshold: float | None) -> Groups:
     points = space.points[rows[firsts]]
     index = Index(points, space.metric)
     if threshold is None:
-        threshold = float(f"{usual_threshold(index, points) * space.scale:.2g}")
+        usual = usual_threshold(index, points, len(compared.kinds), compared.varied_texts())
+        threshold = float(f"{usual * space.scale:.2g}")
     links = _links(index, points, space.scale, threshold)
     leaders, distances = _complete_groups(links)
     leaders, distances = leaders[copies], distances[copies]

@@ -16,7 +16,7 @@ import scipy.sparse
 from nearkin.base.arrays import Mask, Matrix, Sparse
 from nearkin.matching.columns import Compared
 from nearkin.tables import texts
-from nearkin.tables.column_encoders import DAY, ColumnEncoder, Cycle
+from nearkin.tables.column_encoders import DAY, Cycle
 from nearkin.tables.frames import Column
 from nearkin.tables.kinds import KINDS
 from nearkin.tables.places import EARTH_RADIUS
@@ -53,7 +53,7 @@ def encoded(compared: Compared, has_cycles: bool) -> tuple[Matrix, Mask]:
 
     Then which rows have any cell.
     """
-    blocks, terms = list[Matrix](), dict[int, tuple[ColumnEncoder, Column]]()
+    blocks, terms = list[Matrix](), dict[int, tuple[texts.Terms, Column]]()
     weights, is_known = [], np.zeros(len(compared.values), bool)
     for name, kind in compared.kinds.items():
         column = compared.values[name]

@@ -13,10 +13,13 @@ from nearkin.index import Index
 SAMPLED_ROWS = 1000
 NEIGHBOURS, MAY_BE_DUPLICATES = 24, 8  # K; and the nearest of them, which say nothing of chance
 BY_CHANCE, IN_ALL = 0.001, 0.1  # neighbours within the threshold: for each row, or in a small table
-FARTHEST = 0.6  # times the usual R. Rows of many columns are all about equally far apart
+# The most that it can be, as a share of the usual R, by the number of varied texts and names. Names
+# come in families, such as a film's sequels, so one alone is weak evidence.
+FARTHEST = 0.35, 0.35, 0.45, 0.55, 0.65, 0.75
+FEW_ROWS, TEXT_POWER = 50, 6.0  # so few rows cannot show D; for texts it is at least about this
 
 
-def usual_threshold(index: Index, points: Matrix) -> float:
+def usual_threshold(index: Index, points: Matrix, columns: int, varied_texts: int) -> float:
     """In the index's own distance, for its own rows, which are distinct."""
     count = points.shape[0]
     if count < 3:  # nothing shows what is near
@@ -28,12 +31,13 @@ def usual_threshold(index: Index, points: Matrix) -> float:
         return 0.0
     k, reach = distances.shape[1], distances[:, -1]
     power = _power(distances, min(MAY_BE_DUPLICATES, (k + 1) // 2))
+    if count < FEW_ROWS:
+        power = max(power, TEXT_POWER * (varied_texts / columns) ** 0.5)
     # The most crowded tenth of the rows would otherwise decide for all.
     typical = float(np.median(reach))
     crowding = np.mean((typical / np.maximum(reach, np.quantile(reach, 0.1))) ** power)
-    return typical * min(
-        FARTHEST, float(max(BY_CHANCE, IN_ALL / count) / (k * crowding)) ** (1 / power)
-    )
+    share = float(max(BY_CHANCE, IN_ALL / count) / (k * crowding)) ** (1 / power)
+    return typical * min(float(share), FARTHEST[min(varied_texts, len(FARTHEST) - 1)])
 
 
 def _power(distances: Floats, rank: int) -> float:

@@ -71,7 +71,7 @@ def by_name(given: Mapping[Any, Any] | None, table: Table) -> dict[Any, Any]:
 
 def checked_weights(given: Mapping[Any, float] | None, table: Table) -> dict[str, float]:
     """The user's `column_weights`, by the names of this table's columns."""
-    weights = {}
+    weights: dict[str, float] = {}
     for key, weight in by_name(given, table).items():
         if not (isinstance(weight, int | float | np.number) and 0 <= weight <= 1e6):
             raise ValueError(f"The weight of {key!r} must be from 0 to 1e6, not {weight!r}.")

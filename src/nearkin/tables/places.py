@@ -86,7 +86,7 @@ def on_sphere(degrees: Floats) -> Floats:
     latitudes, longitudes = np.radians(degrees).T
     ring = np.cos(latitudes)
     axes = ring * np.cos(longitudes), ring * np.sin(longitudes), np.sin(latitudes)
-    return EARTH_RADIUS * np.column_stack(axes)
+    return np.asarray(EARTH_RADIUS * np.column_stack(axes))
 
 
 @dataclass(frozen=True)

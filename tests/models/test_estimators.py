@@ -305,3 +305,11 @@ def test_sample_weight_reaches_fit_through_a_pipeline_and_through_routing():
         routed = make_pipeline(KNeighborsClassifier(3).set_fit_request(sample_weight=True))
         routed.fit(X, y, sample_weight=weights)
         assert_allclose(routed.predict_proba([[0]]), [[2 / 7, 5 / 7]])
+
+
+def test_rewriting_the_file_that_the_rows_were_mapped_from_changes_nothing(tmp_path):
+    rows, path = np.random.default_rng(0).random((2**16, 64)), tmp_path / "rows.npy"  # 32 MiB
+    np.save(path, rows)
+    model = KNeighborsRegressor(1).fit(np.load(path, mmap_mode="r"), np.arange(len(rows)))
+    np.save(path, rows[::-1])
+    assert_array_equal(model.predict(rows[:3]), [0, 1, 2])

@@ -5,7 +5,6 @@ python benchmarks/switch_race.py SECTION ... [--match TEXT] [--seed N]
 
 import argparse
 import resource
-import time
 import warnings
 from functools import partial
 
@@ -148,9 +147,9 @@ def fills(random):
         truth = known_outliers.from_r(name)
         truth = truth.sample(min(len(truth), 3000), random_state=0).reset_index(drop=True)
         is_hidden = truth.notna() & (random.random(truth.shape) < share)
-        frame, start = truth.mask(is_hidden), time.perf_counter()
+        frame = truth.mask(is_hidden)
         ours, report = nearkin.impute(frame)
-        seconds, points = time.perf_counter() - start, standardised(frame)
+        points = standardised(frame)
         theirs = sklearn.impute.KNNImputer().set_output(transform="pandas").fit_transform(points)
         numbers, labels = [], []
         for line in (line for line in report.columns if line.method):
@@ -170,7 +169,7 @@ def fills(random):
         cells = [f"{claimed:.3f}", *(f"{a:.3f} / {b:.3f}" for a, b in (errors[:2], errors[2:]))]
         cells.append("{:.1%} / {:.1%}".format(*np.mean(labels, axis=0)) if labels else "")
         size = " × ".join(f"{n:,}" for n in frame.shape)
-        return f"| {name} | {size} | {share:.0%} | {' | '.join(cells)} | {duration(seconds)} |"
+        return f"| {name} | {size} | {share:.0%} | {' | '.join(cells)} |"
 
     for name, share in (
         ("ISLR/Auto", 0.1),
@@ -183,6 +182,20 @@ def fills(random):
         ("MASS/crabs", 0.2),
     ):
         yield name, partial(race, name, share)
+
+
+def jobs(random):
+    """The time that each takes on all the diamonds, with 5% of the cells blank."""
+
+    def race():
+        frame = known_outliers.from_r("ggplot2/diamonds")
+        frame, lines = frame.mask(random.random(frame.shape) < 0.05), []
+        for job in (nearkin.impute, nearkin.outliers):
+            times = [best_time(partial(job, frame[::-step])) for step in (100, 10, 1)]
+            lines.append(f"| `{job.__name__}` | {' | '.join(map(duration, times))} |")
+        return "\n".join(lines)
+
+    yield "diamonds", race
 
 
 def mean_absolute(misses):
@@ -211,7 +224,7 @@ def outliers(random):
         yield spec[0], partial(race, spec)
 
 
-SECTIONS = {own.__name__: own for own in (imputer, large, factor, trees, fills, outliers)}
+SECTIONS = {own.__name__: own for own in (imputer, large, factor, trees, fills, outliers, jobs)}
 
 
 def main():

@@ -40,8 +40,15 @@ def test_stray_text_is_kept_unless_it_is_called_missing(run):
     kept = run("impute t.csv", t=table)
     assert [kept.rows[-2]["b"], kept.rows[-2]["filled"]] == ["see note", ""]
     assert kept.rows[-1]["filled"] == "b"
-    assert "such as 'see note', is kept" in kept.err
+    assert "b: 1 kept as written, such as 'see note'" in kept.err
     assert run(["impute", "t.csv", "--missing", "see note"]).rows[-2]["filled"] == "b"
+
+
+@pytest.mark.parametrize(("coded", "is_filled"), [(3, True), (30, False)])
+def test_a_code_that_most_rows_have_is_no_gap(run, coded, is_filled):
+    rows = [f"{at}.5,{999 if at < coded else at % 9}" for at in range(40)]
+    first = run("impute t.csv", t=text("age,days", *rows)).rows[0]
+    assert (first["days"] != "999") == (first["filled"] == "days") == is_filled
 
 
 def test_a_parquet_file_keeps_its_types_and_the_report_comes_as_json(run):

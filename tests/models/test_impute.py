@@ -122,6 +122,12 @@ def test_what_cannot_be_guessed_is_left_and_reported():
     assert list(lines(report)) == ["customer_id", "opened", "tick", "blank"]
 
 
+def test_half_of_a_place_is_filled():
+    north = np.linspace(40, 50, 60)
+    table = pd.DataFrame({"lat": north, "lon": np.where(np.arange(60) == 30, np.nan, north - 40)})
+    assert nearkin.impute(table).table["lon"][30] == pytest.approx(north[30] - 40, abs=0.4)
+
+
 def test_chosen_and_ignored_columns():
     table = shops(25).mask(np.eye(25, 5, dtype=bool))
     assert list(lines(nearkin.impute(table, columns=["staff"]).report)) == ["staff"]

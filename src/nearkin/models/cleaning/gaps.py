@@ -16,7 +16,16 @@ from nearkin.base.arrays import Array, Mask, Numbers
 from nearkin.base.checks import check_n_jobs
 from nearkin.models.cleaning.guesses import guess
 from nearkin.models.cleaning.rows import Rows
-from nearkin.tables.frames import Table, TableLike, as_table, make_frame, uniquely_named
+from nearkin.tables import spelling
+from nearkin.tables.frames import (
+    Column,
+    Table,
+    TableLike,
+    as_table,
+    make_frame,
+    plain_objects,
+    uniquely_named,
+)
 from nearkin.tables.inference import GivenKinds, by_name
 from nearkin.tables.reader import AS_ASKED, ColumnReader
 
@@ -173,6 +182,11 @@ def find_fills(
 ) -> Fills:
     """The fills for these columns, or for all."""
     rows, n_jobs = Rows.of(table, kinds), check_n_jobs(n_jobs)
+    # A latitude and a longitude with gaps are filled as the two numbers that they are.
+    places = [own for own in rows.readers if own.kind == "place" and rows.unknown(own)[0].any()]
+    if names := [name for reader in places for name in reader.sources]:
+        others = {key: kind for key, kind in (kinds or {}).items() if kind != "place"}
+        rows = Rows.of(table, others | dict.fromkeys(names, "number"))
     readers = [
         reader
         for reader in rows.readers
@@ -185,8 +199,8 @@ def find_fills(
         gaps, is_known = np.flatnonzero(is_gap), ~(is_gap | is_stray)
         if is_known.all():
             continue
-        line = ColumnFill(name, len(gaps), None, _strays_note(reader, is_stray), reader.kind)
-        if reason := _reason_to_leave(reader, rows.read, is_known):
+        line = ColumnFill(name, len(gaps), None, _strays_note(table[name], is_stray), reader.kind)
+        if len(gaps) and (reason := _reason_to_leave(reader, rows.read, is_known)):
             line = replace(line, note=f"{len(gaps):,} left empty, since {reason}")
         elif len(gaps):
             others = [each for each in rows.encoders if each.column != name]
@@ -216,8 +230,8 @@ def _reason_to_leave(reader: ColumnReader, read: Table, is_known: Mask) -> str:
     return ""
 
 
-def _strays_note(reader: ColumnReader, is_stray: Mask) -> str:
+def _strays_note(cells: Column, is_stray: Mask) -> str:
     if not is_stray.any():
         return ""
-    example = f"{reader.strays[0]!r:.40}"
-    return f"text that is no {reader.kind}, such as {example}, is kept ({is_stray.sum():,} in all)"
+    example = spelling.label(plain_objects(cells.cells()[is_stray])[0])
+    return f"{is_stray.sum():,} kept as written, such as {example!r:.40}"

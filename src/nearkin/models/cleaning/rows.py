@@ -40,18 +40,31 @@ class Rows:
         return cls(table, typed.readers, read, fit_encoders(typed.readers, read))
 
     def unknown(self, reader: ColumnReader) -> tuple[Mask, Mask]:
-        """Which of a column's cells are gaps, and which hold text that is not of its kind."""
-        column, strays = self.read.columns.get(reader.name), set(reader.strays)
+        """Which of a column's cells are gaps, and which are not read but must be kept."""
+        column = self.read.columns.get(reader.name)
         if column is not None and column.codes is None:
             is_unknown = np.asarray(np.isnan(column.values).reshape(len(column), -1).any(axis=1))
-            if not strays:
-                return is_unknown, np.zeros(len(column), bool)
-            cells, codes = self.cells[reader.name].coded()
-            is_stray = np.array([spelling.label(cell) in strays for cell in cells])[codes]
-            return is_unknown & ~is_stray, is_unknown & is_stray
+            is_stray = is_unknown & self._strays(reader, is_unknown)
+            return is_unknown & ~is_stray, is_stray
         cells, codes = (self.read if reader.kind == "category" else self.cells)[reader.name].coded()
         is_gap = np.array([not spelling.label(cell) for cell in cells], bool)[codes]
         return is_gap, np.zeros(len(codes), bool)
+
+    def _strays(self, reader: ColumnReader, is_unknown: Mask) -> Mask:
+        """Text among numbers; and a code that the reader took for a gap, if most rows have it.
+
+        That is 999 for "never", say, and no value that went missing.
+        """
+        file, strays = self.cells.file, set(reader.strays)
+        has_guess = bool(file and file.options.missing is None and reader.missing)
+        if not (strays or has_guess):
+            return np.zeros(len(is_unknown), bool)
+        cells, codes = self.cells[reader.name].coded()
+        if has_guess:
+            is_written = is_unknown & ~np.array(list(map(spelling.is_gap, cells)))[codes]
+            if is_written.mean() > 0.5:
+                return np.asarray(is_written)
+        return np.asarray(np.array([spelling.label(cell) in strays for cell in cells])[codes])
 
 
 def _without_written_gaps(table: Table, typed: TypedTable) -> Table:

@@ -39,7 +39,21 @@ CURVE_ROWS = 10  # fewer cannot be cut into folds that say anything
 def diagnose(
     model: BaseEstimator, X: RowsLike, y: RowsLike, queries: RowsLike = None
 ) -> list[Finding]:
-    """Every check that applies to a fitted model and the rows that it learned from."""
+    """Every check that applies to a fitted model and the rows that it learned from.
+
+    Parameters
+    ----------
+    model : a fitted kNN estimator, a Pipeline that ends in one, or an Auto estimator
+    X, y : its training rows and their targets
+    queries : new rows, optional
+        These are checked for lying far from all training rows.
+
+    Examples
+    --------
+    >>> X, y = [[0, 5], [1, 3], [7, 4], [9, 6]], ["a", "a", "b", "b"]
+    >>> diagnose(nearkin.KNeighborsClassifier(1).fit(X, y), X, y)[-1].title
+    'Class balance'
+    """
     last, findings = last_step(model), list[Finding]()
     if k_of(model) and len(y) >= CURVE_ROWS:
         curve = last.curve_ if is_auto(last) else k_curve(model, X, y)

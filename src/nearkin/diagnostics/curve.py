@@ -16,14 +16,27 @@ CLOSED = 0.25  # the share of its widest at which the gap between the scores cou
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Overfitting(Finding):
+    """What `overfitting` found.
+
+    Attributes
+    ----------
+    best_k : int
+        The k with the best validation score.
+    root_n : float
+        The square root of the number of rows, which is the usual rule of thumb for k.
+    overfits_below, underfits_above : int or None
+        The first and last k that validate about as well as the best; None at an end of the curve.
+    parts_below : int or None
+        From this k up, training and validation scores stay close.
+    """
+
     title = "Choice of k"
     curve: KCurve  # in rising order of k
     best_k: int
     root_n: float
-    # The first and last k that validate about as well as the best; None at an end of the curve.
     overfits_below: int | None
     underfits_above: int | None
-    parts_below: int | None  # from here up, training and validation scores stay close
+    parts_below: int | None
 
 
 def overfitting(curve: KCurve, rows: int) -> Overfitting:

@@ -37,6 +37,8 @@ def scale(X: RowsLike, model: BaseEstimator | None = None) -> Scale:
     """Each column's share of the squared Euclidean distance, before and after standardising.
 
     Columns that are not numbers count as `TableEncoder` encodes them, both times.
+
+    The result has the shares by name, as `before` and `after`.
     """
     table = as_table(X)
     kinds = read_rows(table, model)[1]
@@ -91,7 +93,10 @@ class UniformLaws(Finding):
 
 
 def uniform_laws(d: int, epsilon: float = 0.1) -> UniformLaws:
-    """How empty the unit cube of d dimensions is, at a Chebyshev distance of `epsilon`."""
+    """How empty the unit cube of d dimensions is, at a Chebyshev distance of `epsilon`.
+
+    The result has `corner_share`, ε^d, and `points_to_cover`, (1/2ε)^d.
+    """
     if not (d >= 1 and 0 < epsilon <= 0.5):
         raise ValueError(f"d must be 1 or more and 0 < epsilon ≤ 0.5, not {d} and {epsilon}.")
     reach = Decimal(str(epsilon))  # a float would overflow from a few hundred dimensions
@@ -122,6 +127,8 @@ def dimension(X: RowsLike, model: BaseEstimator | None = None) -> Dimension:
 
     The intrinsic dimension is Levina and Bickel's maximum-likelihood estimate. It runs low above
     about 10.
+
+    The result has `intrinsic`, the `spread` of distances, and `contrast`: nearest ÷ typical.
     """
     space = Points(X, model)
     rows, laws = space.distinct(), uniform_laws(space.width)
@@ -161,7 +168,10 @@ class FarQueries(Finding):
 
 
 def far_queries(X: RowsLike, queries: RowsLike, model: BaseEstimator | None = None) -> FarQueries:
-    """The queries that are much farther from every row of X than its rows are from each other."""
+    """The queries that are much farther from every row of X than its rows are from each other.
+
+    The result has the far `queries` by number, every query's `distances`, and the `limit`.
+    """
     space = Points(X, model)
     rows = space.distinct()
     index, probes = space.index(rows), space.points[rows[sample(len(rows), PROBES)]]

@@ -40,6 +40,8 @@ def suspect_labels(
     """The rows of which at least 70% of the k nearest others agree on another class.
 
     Of a longer table, `at_most` random rows are checked, against all rows.
+
+    The result has those `rows`, the neighbours' `suggestions`, and their `shares` of the vote.
     """
     space = Points(X, model)
     labels, codes = coded_targets(y, space.count)
@@ -78,7 +80,10 @@ class Conflicts(Finding):
 def conflicting_duplicates(
     X: RowsLike, y: RowsLike, model: BaseEstimator | None = None
 ) -> Conflicts:
-    """Rows that are equal in every column in use, ids aside, but differ in their target."""
+    """Rows that are equal in every column in use, ids aside, but differ in their target.
+
+    The result has the `groups` of row numbers, and the count of `unavoidable_errors`.
+    """
     table = as_table(X)
     labels, codes = coded_targets(y, len(table))
     read, (first, *later) = read_rows(table, model)[0], steps(model)
@@ -110,7 +115,10 @@ class Imbalance(Finding):
 
 
 def imbalance(y: RowsLike) -> Imbalance:
-    """Whether common classes can outvote rare ones by numbers alone."""
+    """Whether common classes can outvote rare ones by numbers alone.
+
+    The result has the classes' `counts`, and the `ratio` of the commonest to the rarest.
+    """
     labels, codes = coded_targets(y, len(y))
     counts = dict(
         Counter(dict(zip(labels, np.bincount(codes).tolist(), strict=True))).most_common()

@@ -195,7 +195,7 @@ class Index(Saveable):
 
     @property
     def engine(self) -> str:
-        """That for most rows: tree, dense, sparse, bits, pairwise, streamed or approximate."""
+        """The engine in use: tree, dense, sparse, bits, pairwise, streamed or approximate."""
         if not (views := self._now.views):
             return "pairwise"
         segment = max(views, key=lambda view: view.alive).segment
@@ -205,7 +205,7 @@ class Index(Saveable):
 
     @property
     def recall(self) -> float:
-        """That of a search that names none; 1 for exact search."""
+        """The recall of a search that names none; 1 for exact search."""
         return self._now.schema.recall
 
     @property
@@ -220,7 +220,7 @@ class Index(Saveable):
 
     @property
     def column_names(self) -> list[str] | None:
-        """Those of the data frame that the first rows came in, if any."""
+        """The columns' names, if `columns` or a data frame of rows gave any."""
         names = self._now.schema.names
         return names and list(names)
 

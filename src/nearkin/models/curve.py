@@ -38,7 +38,15 @@ PLAIN = {
 
 
 class KCurve:
-    """Mean scores, one for each k. Greater is better."""
+    """Mean scores, one for each k. Greater is better.
+
+    Attributes
+    ----------
+    k : array of int
+        The values of k that were tried.
+    validation : array of float
+        The score of each on held-out rows.
+    """
 
     def __init__(self, k: Array, train: Array | Callable[[], Array], validation: Array) -> None:
         self.k, self._train, self.validation = k, train, validation
@@ -91,6 +99,12 @@ def k_curve(
         For the splitter.
     validation : (X, y), optional
         Rows to score on, in place of `cv`.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], ["a", "a", "a", "b", "b", "b"]
+    >>> k_curve(nearkin.KNeighborsClassifier(), X, y, ks=[1, 3, 5], cv=None).validation
+    array([1., 1., 0.])
     """
     X, y, groups = indexable(*copy.deepcopy((X, y)), groups)  # `train` may be read much later
     job = _Job(_ours(estimator), X, y, scoring)

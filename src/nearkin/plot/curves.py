@@ -24,7 +24,10 @@ MOST_BINS, BIN_ROWS = 10, 30
 
 
 def k_curve(curve: KCurve, rows: int, ax: Axes | None = None, *, score: str = "score") -> Axes:
-    """Training and validation scores by k, with the best k and the square root of `rows` marked."""
+    """Training and validation scores by k, with the best k and the square root of `rows` marked.
+
+    `curve` is from `nearkin.k_curve`, or an Auto estimator's `curve_`. `score` labels the y axis.
+    """
     found = diagnostics.overfitting(curve, rows)
     axes, ks = _chart(ax), found.curve.k
     axes.plot(ks, found.curve.train, "--", color=style.colour(1), lw=2, label="training rows")

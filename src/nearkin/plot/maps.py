@@ -85,7 +85,25 @@ def decision_boundary(
     voronoi: bool = False,
     bounds: Bounds = None,
 ) -> Axes:
-    """A fitted classifier's regions, under the rows of X. `voronoi` adds each row's own cell."""
+    """A fitted classifier's regions, under the rows of X.
+
+    Parameters
+    ----------
+    model : a classifier or Pipeline, fitted on two columns of numbers
+    X, y : the rows to draw, and their classes
+    ax : Axes, optional
+        Where to draw. The default is a new figure.
+    voronoi : bool
+        Whether to outline each row's own cell.
+    bounds : (x0, y0, x1, y1), optional
+        The box to show, in the columns' own units. By default it surrounds the rows.
+
+    Examples
+    --------
+    >>> X, y = [[10, 18], [9, 14]], ["oak", "maple"]
+    >>> model = nearkin.KNeighborsClassifier(1).fit(X, y)
+    >>> decision_boundary(model, X, y).figure.savefig("leaves.png")
+    """
     if not is_classifier(model):
         raise TypeError("Only a classifier has a boundary. Use regression_surface.")
     return _draw(model, _Scene.of(model, X, y, bounds), ax, voronoi=voronoi)
@@ -100,7 +118,10 @@ def regression_surface(
     voronoi: bool = False,
     bounds: Bounds = None,
 ) -> Axes:
-    """A fitted regressor's predictions as colours, under the rows of X on the same scale."""
+    """A fitted regressor's predictions as colours, under the rows of X on the same scale.
+
+    The parameters are those of `decision_boundary`.
+    """
     if is_classifier(model):
         raise TypeError("A classifier has no surface. Use decision_boundary.")
     return _draw(model, _Scene.of(model, X, y, bounds), ax, voronoi=voronoi)
@@ -115,7 +136,10 @@ def neighbours(
     *,
     bounds: Bounds = None,
 ) -> Axes:
-    """A point (x, y) joined to its neighbours. X and y must be the model's training rows."""
+    """A point (x, y) joined to its neighbours. X and y must be the model's training rows.
+
+    `query` is that point. The other parameters are those of `decision_boundary`.
+    """
     plane, point = Plane(model), np.asarray(query, np.float64).reshape(1, -1)
     if point.size != 2 or not np.isfinite(point).all():
         raise ValueError(f"query must be two finite numbers, not {query!r}.")
@@ -143,7 +167,10 @@ def compare_k(
 
 
 def compare_scaling(model: BaseEstimator, X: RowsLike, y: RowsLike, ax: Any = None) -> Any:
-    """Two panels: a copy of a plain kNN estimator on X as given, and one on X standardised."""
+    """Two panels: a copy of a plain kNN estimator on X as given, and one on X standardised.
+
+    `ax` is two axes. The default is a new figure.
+    """
     knn = last_step(model)
     if is_auto(knn):
         raise TypeError("An Auto estimator always standardises. Give a plain kNN estimator.")

@@ -50,7 +50,8 @@ class Recommender(Saveable):
     penalty : float
         The fixed part of that regression's penalty. A larger one trusts rare items less.
     attribute_weight : float
-        The most that equal attributes add to a link, when there are interactions too.
+        The most that equal attributes add to a link, when there are interactions too. 0 turns
+        attributes off.
     liked_from : float, optional
         The least rating that is a like. By default, the top quarter of the scale: 4 stars of 5.
     column_kinds, column_weights : dict, optional
@@ -189,7 +190,8 @@ class Recommender(Saveable):
     ) -> list[tuple[Id, float]]:
         """Up to n other items with their similarities to this one, best first.
 
-        `allow` and `exclude` are as in `recommend`.
+        The k nearest come first. Any others follow with their cosines discounted, as under
+        `shrinkage`. `allow` and `exclude` are as in `recommend`.
         """
         model, n, allowed = self._fitted(), _count(n, "n"), self._allowed(allow, exclude)
         return self._pairs(*model.similar(self._items.number(item, "item"), n, allowed))
@@ -245,7 +247,10 @@ class Recommender(Saveable):
         allow: Iterable[Id] | None = None,
         exclude: Iterable[Id] | None = None,
     ) -> TableLike:
-        """What `recommend` gives each known user, as a frame with columns user, item and score."""
+        """What `recommend` gives each known user, as a frame with columns user, item and score.
+
+        `n`, `allow` and `exclude` are as in `recommend`.
+        """
         model, library = self._need_interactions("recommend for all users"), self._library
         found = model.best(model.likes, model.owned, _count(n, "n"), self._allowed(allow, exclude))
         columns = [

@@ -18,14 +18,17 @@ class Recommendation(tuple[Id, float]):
 
     @property
     def item(self) -> Id:
+        """The item's id."""
         return self[0]
 
     @property
     def score(self) -> float:
+        """The sum of the links to the item from the liked ones."""
         return self[1]
 
     @property
     def is_popular(self) -> bool:
+        """Whether the item is offered only because many users like it."""
         return not self.because
 
 

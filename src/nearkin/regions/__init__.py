@@ -51,6 +51,12 @@ def decision_regions(
         In the columns' own units.
     resolution : int
         Points along each side of the grid, where one is needed.
+
+    Examples
+    --------
+    >>> model = nearkin.KNeighborsClassifier(1).fit([[10, 18], [9, 14]], ["oak", "maple"])
+    >>> round(decision_regions(model, bounds=(0, 0, 20, 20))["oak"].area, 1)
+    82.5
     """
     plane, box = Plane(model), Box.of(bounds)
     if not is_classifier(model):

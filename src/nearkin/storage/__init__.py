@@ -60,6 +60,16 @@ def load(path: str | os.PathLike[str]) -> Any:
     """The index or model that `save` wrote. No code from the file is run.
 
     A cut, damaged, foreign or newer file raises `ValueError`.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Examples
+    --------
+    >>> nearkin.Index([[0], [5]]).save("rows.nearkin")
+    >>> len(nearkin.load("rows.nearkin"))
+    2
     """
     with open(path, "rb") as file:
         try:

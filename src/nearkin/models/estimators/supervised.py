@@ -205,6 +205,11 @@ class KNeighborsRegressor(_Regressor, ByCount, neighbors.KNeighborsRegressor):  
 
     Takes the parameters of `sklearn.neighbors.KNeighborsRegressor`, and `recall` as
     `KNeighborsClassifier` does.
+
+    Examples
+    --------
+    >>> KNeighborsRegressor(n_neighbors=2).fit([[0], [1], [5]], [10, 20, 90]).predict([[0.4]])
+    array([15.])
     """
 
     _parameter_constraints = constraints(neighbors.KNeighborsRegressor, recall=RECALL)
@@ -231,7 +236,13 @@ class KNeighborsRegressor(_Regressor, ByCount, neighbors.KNeighborsRegressor):  
 
 
 class RadiusNeighborsRegressor(_Regressor, ByRadius, neighbors.RadiusNeighborsRegressor):  # type: ignore[misc]
-    """The mean of the targets within a radius. See `sklearn.neighbors.RadiusNeighborsRegressor`."""
+    """The mean of the targets within a radius. See `sklearn.neighbors.RadiusNeighborsRegressor`.
+
+    Examples
+    --------
+    >>> RadiusNeighborsRegressor(radius=2).fit([[0], [1], [5]], [10, 20, 90]).predict([[0.4]])
+    array([15.])
+    """
 
     _parameter_constraints = constraints(neighbors.RadiusNeighborsRegressor)
 
@@ -251,6 +262,12 @@ class KNeighborsClassifier(_Classifier, ByCount, neighbors.KNeighborsClassifier)
     recall : float, optional
         The share of the true neighbours that must be found on average, as for `Index`. By default
         the search is exact.
+
+    Examples
+    --------
+    >>> model = KNeighborsClassifier(n_neighbors=1).fit([[10, 18], [9, 14]], ["oak", "maple"])
+    >>> model.predict([[12, 16]]).tolist()
+    ['oak']
     """
 
     _parameter_constraints = constraints(
@@ -288,6 +305,12 @@ class RadiusNeighborsClassifier(_Classifier, ByRadius, neighbors.RadiusNeighbors
 
     Takes the parameters of `sklearn.neighbors.RadiusNeighborsClassifier`, and `ties` as
     `KNeighborsClassifier` does.
+
+    Examples
+    --------
+    >>> model = RadiusNeighborsClassifier(radius=2).fit([[0], [1], [5]], ["a", "a", "b"])
+    >>> model.predict([[4]]).tolist()
+    ['b']
     """
 
     _parameter_constraints = constraints(neighbors.RadiusNeighborsClassifier, ties=TIES)

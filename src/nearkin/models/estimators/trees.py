@@ -62,10 +62,12 @@ class _Tree(Saveable):
 
     @property
     def sample_weight(self) -> Floats | None:
+        """The rows' weights, if any were given."""
         return self._weights
 
     @property
     def sum_weight(self) -> float:
+        """The total of those weights, or else the number of rows."""
         return float(len(self._index) if self._weights is None else self._weights.sum())
 
     def query(

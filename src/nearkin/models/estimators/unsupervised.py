@@ -71,6 +71,11 @@ class KNeighborsTransformer(_Unsupervised, ByCount, neighbors.KNeighborsTransfor
 
     Takes the parameters of `sklearn.neighbors.KNeighborsTransformer`, and `recall` as
     `NearestNeighbors` does.
+
+    Examples
+    --------
+    >>> KNeighborsTransformer(n_neighbors=1).fit_transform([[0], [1], [3]]).toarray()[2]
+    array([0., 2., 0.])
     """
 
     _parameter_constraints = constraints(neighbors.KNeighborsTransformer, recall=RECALL)
@@ -95,7 +100,13 @@ class KNeighborsTransformer(_Unsupervised, ByCount, neighbors.KNeighborsTransfor
 
 
 class RadiusNeighborsTransformer(_Unsupervised, ByRadius, neighbors.RadiusNeighborsTransformer):  # type: ignore[misc]
-    """Rows to a graph by radius. See `sklearn.neighbors.RadiusNeighborsTransformer`."""
+    """Rows to a graph by radius. See `sklearn.neighbors.RadiusNeighborsTransformer`.
+
+    Examples
+    --------
+    >>> RadiusNeighborsTransformer(radius=2).fit_transform([[0], [1], [3]]).toarray()[1]
+    array([1., 0., 2.])
+    """
 
     _parameter_constraints = constraints(neighbors.RadiusNeighborsTransformer)
 
@@ -116,6 +127,11 @@ def kneighbors_graph(
 
     Takes the parameters of `sklearn.neighbors.kneighbors_graph`, and `recall` as
     `NearestNeighbors` does. If X is a fitted model, its own recall is the default.
+
+    Examples
+    --------
+    >>> kneighbors_graph([[0], [1], [3]], n_neighbors=1).indices.tolist()
+    [1, 0, 1]
     """
     given = {} if recall is None else {"recall": recall}
     model, queries = _source(
@@ -135,7 +151,13 @@ def radius_neighbors_graph(
     include_self: bool | str = False,
     n_jobs: int | None = None,
 ) -> csr_matrix:
-    """The rows within a radius of each. See `sklearn.neighbors.radius_neighbors_graph`."""
+    """The rows within a radius of each. See `sklearn.neighbors.radius_neighbors_graph`.
+
+    Examples
+    --------
+    >>> radius_neighbors_graph([[0], [1], [3]], radius=1).toarray()[0]
+    array([0., 1., 0.])
+    """
     model, queries = _source(
         X, mode, include_self, n_jobs, metric=metric, p=p, metric_params=metric_params
     )

@@ -30,7 +30,35 @@ class ClassReport:
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """`dataclasses.asdict` gives it as plain values."""
+    """What a fit chose, and how well the model scores. It prints as a report.
+
+    `dataclasses.asdict` gives it as plain values.
+
+    Attributes
+    ----------
+    columns : list
+        Each column's `name`, `kind`, `treatment` and `weight`.
+    k, weights, metric, learned_weights, balanced
+        The settings that were chosen.
+    score, baseline : float
+        The score on `held_out_rows` rows, measured as `scoring` says; and that of always guessing
+        the commonest class, or the mean.
+    later_score, later_baseline : float or None
+        The same on the last fifth of the dates, learning from the rest. None without dates.
+    mean_absolute_error : float or None
+        On the held-out rows, for regression.
+    log_loss, auc : float or None
+        On the held-out rows, for classification. With several classes, AUC is the mean of each
+        against the rest.
+    classes : list
+        Each class's `label`, `rows`, `recall` and `precision`.
+    copies : int
+        How many rows repeat another, and count for nothing.
+    grouped_by : str or None
+        What kept rows together in the splits.
+    cautions : list of str
+        Reasons to doubt the model or its score.
+    """
 
     task: str  # "classification" or "regression"
     target: str
@@ -43,7 +71,7 @@ class Summary:
     balanced: bool
     scoring: str
     score: float
-    baseline: float  # the score of always guessing the commonest class, or the mean
+    baseline: float
     held_out_rows: int
     mean_absolute_error: float | None
     classes: list[ClassReport]
@@ -51,13 +79,13 @@ class Summary:
     # A file of format 1 has none of the rest.
     log_loss: float | None = None  # this and the next two are for classes
     baseline_log_loss: float | None = None  # of always giving the classes' shares
-    auc: float | None = None  # with several classes, the mean of each against the rest
-    copies: int = 0  # rows that repeat another, and count for nothing
-    grouped_by: str | None = None  # what kept rows together in the splits
+    auc: float | None = None
+    copies: int = 0
+    grouped_by: str | None = None
     groups: int | None = None
     time: str | None = None  # what the later rows are later by
     tuned_for_future: bool = False
-    later_score: float | None = None  # on the last fifth of the dates, learning from the rest
+    later_score: float | None = None
     later_baseline: float | None = None
     later_rows: int = 0
 

@@ -54,6 +54,7 @@ nav:
       - Explain a prediction: explanations.md
       - Search embeddings: search.md
       - Search approximately: approximate.md
+      - Match and deduplicate: matching.md
       - Recommend: recommend.md
       - Fill gaps and find outliers: cleaning.md
       - Switch from scikit-learn or FAISS: scikit-learn.md
@@ -70,6 +71,7 @@ nav:
   - API:
       - api/tables.md
       - api/search.md
+      - api/matching.md
       - api/recommend.md
       - api/cleaning.md
       - api/scikit-learn.md
@@ -83,6 +85,7 @@ nav:
       - speed/reading.md
       - speed/recommend.md
       - speed/dask.md
+      - speed/compatibility.md
   - Inside:
       - architecture.md
       - exactness.md

@@ -185,8 +185,8 @@ def find_fills(
     # A latitude and a longitude with gaps are filled as the two numbers that they are.
     places = [own for own in rows.readers if own.kind == "place" and rows.unknown(own)[0].any()]
     if names := [name for reader in places for name in reader.sources]:
-        others = {key: kind for key, kind in (kinds or {}).items() if kind != "place"}
-        rows = Rows.of(table, others | dict.fromkeys(names, "number"))
+        given = {key: kind for key, kind in (kinds or {}).items() if kind != "place"}
+        rows = Rows.of(table, given | dict.fromkeys(names, "number"))
     readers = [
         reader
         for reader in rows.readers

@@ -90,9 +90,9 @@ def find_groups(compared: Compared, space: Space, threshold: float | None) -> Gr
     points = space.points[rows[firsts]]
     index = Index(points, space.metric)
     if threshold is None:
-        usual = usual_threshold(index, points, len(compared.kinds), compared.varied_texts())
-        threshold = float(f"{usual * space.scale:.2g}")
-    links = _links(index, points, space.scale, threshold)
+        usual = usual_threshold(index, points, space, compared)
+        threshold = float(f"{usual:.2g}")
+    links = _links(index, points, space, threshold)
     leaders, distances = _complete_groups(links)
     leaders, distances = leaders[copies], distances[copies]
     kept = np.flatnonzero(np.bincount(leaders)[leaders] > 1)
@@ -112,14 +112,13 @@ def _distinct(points: Matrix) -> tuple[Numbers, Numbers]:
     return np.unique(firsts[places], return_inverse=True)
 
 
-def _links(index: Index, points: Matrix, scale: float, threshold: float) -> Sparse:
+def _links(index: Index, points: Matrix, space: Space, threshold: float) -> Sparse:
     """The distances that are within the threshold, each row's own included."""
     count, parts, start, size, total = len(index), [], 0, FIRST_BATCH, 0
     while start < count:
         logging.getLogger("nearkin").info("Matching", extra={"done": start / count})
-        # The radius is a little wide, so that the reported distance alone decides.
-        found = index.within_flat(points[start : start + size], threshold / scale * (1 + 1e-12))
-        parts.append(_as_matrix(found, scale, threshold, count))
+        found = index.within_flat(points[start : start + size], space.radius(threshold))
+        parts.append(_as_matrix(found, space, threshold, count))
         start, total = start + size, total + parts[-1].nnz - parts[-1].shape[0]
         if total > 2 * MOST_PAIRS:
             raise ValueError(
@@ -130,11 +129,12 @@ def _links(index: Index, points: Matrix, scale: float, threshold: float) -> Spar
     return scipy.sparse.vstack(parts, "csr")
 
 
-def _as_matrix(found: Ragged, scale: float, threshold: float, width: int) -> Sparse:
+def _as_matrix(found: Ragged, space: Space, threshold: float, width: int) -> Sparse:
     counts, distances, places = found
-    kept = np.flatnonzero(distances * scale <= threshold)
+    distances = space.reported(distances)
+    kept = np.flatnonzero(distances <= threshold)
     starts = np.searchsorted(kept, np.append(0, np.cumsum(counts)))
-    entries = distances[kept] * scale, places[kept], starts
+    entries = distances[kept], places[kept], starts
     return scipy.sparse.csr_array(entries, (len(counts), width))
 
 

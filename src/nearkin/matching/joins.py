@@ -93,7 +93,7 @@ def nearest_pairs(space: Space, count: int, k: int, limit: float) -> Pairs:
             done = {"done": part.start / len(queries)}
             logging.getLogger("nearkin").info("Matching", extra=done)
             own, places = index.search(space.points[queries[part]], k)
-            distances[queries[part]], found[queries[part]] = own * space.scale, rows[places]
+            distances[queries[part]], found[queries[part]] = space.reported(own), rows[places]
     is_kept = distances <= limit
     distances[~is_kept], found[~is_kept] = np.nan, -1
     is_kept[:, 0] = True

@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 import scipy.sparse
 
-from nearkin.base.arrays import Mask, Matrix, Sparse
+from nearkin.base.arrays import Floats, Mask, Matrix, Sparse
 from nearkin.matching.columns import Compared
 from nearkin.tables import texts
 from nearkin.tables.column_encoders import DAY, Cycle
@@ -30,8 +30,17 @@ class Space:
     points: Matrix
     is_known: Mask  # the row has a cell to compare. Others match nothing
     metric: str
-    scale: float = 1.0  # from the metric's distance to the one that is reported
+    scale: float = 1.0
     unit: str = ""
+    power: int = 1
+
+    def reported(self, distances: Floats) -> Floats:
+        """The user's distances, for the metric's."""
+        return distances**self.power * self.scale
+
+    def radius(self, distance: float) -> float:
+        """The other way; a little wide, so that the reported distance alone decides."""
+        return float((distance / self.scale) ** (1 / self.power) * (1 + 1e-12))
 
     @classmethod
     def of(cls, compared: Compared) -> Self:
@@ -40,7 +49,7 @@ class Space:
         if others or kind not in ("place", "number", "date", "vector"):
             points, is_known = encoded(compared, has_cycles=False)
             squares = sum(weight**2 for weight in compared.weights.values())
-            return cls(points, is_known, "sqeuclidean", 1 / (2 * squares))
+            return cls(points, is_known, "euclidean", 1 / (2 * squares), power=2)
         points = values if values.ndim > 1 else values[:, None]
         is_known = ~np.isnan(points[:, 0])
         if kind == "place":

@@ -9,6 +9,8 @@ import numpy as np
 
 from nearkin.base.arrays import Floats, Matrix
 from nearkin.index import Index
+from nearkin.matching.columns import Compared
+from nearkin.matching.space import Space
 
 SAMPLED_ROWS = 1000
 NEIGHBOURS, MAY_BE_DUPLICATES = 24, 8  # K; and the nearest of them, which say nothing of chance
@@ -19,13 +21,13 @@ FARTHEST = 0.35, 0.35, 0.45, 0.55, 0.65, 0.75
 FEW_ROWS, TEXT_POWER = 50, 6.0  # so few rows cannot show D; for texts it is at least about this
 
 
-def usual_threshold(index: Index, points: Matrix, columns: int, varied_texts: int) -> float:
-    """In the index's own distance, for its own rows, which are distinct."""
-    count = points.shape[0]
+def usual_threshold(index: Index, points: Matrix, space: Space, compared: Compared) -> float:
+    """For the distinct points of a space, which the index holds."""
+    count, columns, varied_texts = points.shape[0], len(compared.kinds), compared.varied_texts()
     if count < 3:  # nothing shows what is near
         return 0.0
     some = np.unique(np.linspace(0, count - 1, SAMPLED_ROWS).astype(int))
-    distances = index.search(points[some], min(NEIGHBOURS + 1, count))[0][:, 1:]
+    distances = space.reported(index.search(points[some], min(NEIGHBOURS + 1, count))[0][:, 1:])
     distances = distances[distances[:, -1] > 0]
     if not len(distances):
         return 0.0

@@ -47,6 +47,8 @@ class Column:
         except TypeError:
             cells = list(map(_hashable, cells))
             places = dict.fromkeys(cells, 0)
+        if len(places) == len(cells) and set(map(type, places)) == {str}:  # as names often are
+            return cls(name, np.array(cells, object), np.arange(len(cells)))
         distinct: dict[object, int] = {}
         for cell in places:
             plain = cell if type(cell) is str else None if is_missing(cell) else _hashable(cell)

@@ -211,7 +211,7 @@ def loose(label: str) -> str | float:
 def label(cell: object) -> str:
     """A category's name, the same whether it came as 1, 1.0 or " 1". A gap's is empty."""
     if isinstance(cell, str):
-        return "" if cell.strip() in EMPTY else cell.strip()
+        return "" if (text := cell.strip()) in EMPTY else text
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return "" if cell is None else str(cell)

@@ -2,6 +2,7 @@
 
 rows       the rows as both engines see them     blocks     SciPy's products, with no kernel
 inverted   the compiled inverted index           scan       its kernel
+prefixes   its kernel for short rows of equal size
 
 For the recommender:
 

@@ -7,6 +7,7 @@ from nearkin.base.arrays import Array
 from nearkin.engines.batches import BatchedEngine, Worker
 from nearkin.engines.distance import make_kernel_metric
 from nearkin.engines.select import make_collector
+from nearkin.engines.sparse import prefixes
 from nearkin.engines.sparse.rows import Preparation
 from nearkin.engines.sparse.scan import LEVEL_BITS, Postings, Queries, make_scratch, search
 from nearkin.metrics.table import Metric
@@ -20,12 +21,13 @@ class SparseEngine(BatchedEngine):
 
     def __init__(self, matrix: scipy.sparse.csr_array, metric: Metric) -> None:
         """Keeps `matrix`, which is checked CSR."""
-        self.count, self._matrix = matrix.shape[0], matrix
+        self.count, self._matrix, self._metric = matrix.shape[0], matrix, metric
         self._preparation = Preparation(matrix, metric)
         self._kernel_metric = make_kernel_metric(metric, 1)
         starts, columns, values, owners, sizes = entries = self._preparation.entries(matrix)
         lists = self._preparation.matrix(entries).tocsc()
         self._lengths = np.diff(lists.indptr)
+        self._ranks = np.argsort(np.argsort(self._lengths, kind="stable"))  # the rarest is 0
         self._reading = (self._lengths**2.0).sum() / self.count  # postings in a typical row's lists
         super().__init__(2e-6 + min(self.count, self._reading) * 1e-9)
         by_size = np.argsort(sizes, kind="stable").astype(np.int32)
@@ -57,14 +59,23 @@ class SparseEngine(BatchedEngine):
             largest_norms=norms.max(axis=1),
             longest=int(np.diff(starts).max()),
         )
+        self._tails = (
+            prefixes.make_tails(self._postings) if prefixes.suits(self._postings) else None
+        )
         self._numbers = np.arange(self.count, dtype=np.int32)
 
     def values(self) -> scipy.sparse.csr_array:
         return self._matrix
 
+    def warm_up(self, queries: scipy.sparse.csr_array) -> None:  # type: ignore[override]
+        super().warm_up(queries)
+        short = scipy.sparse.eye_array(2, format="csr")
+        SparseEngine(short, self._metric).nearest(short, 1, 1)
+
     def _ready(self, queries: scipy.sparse.csr_array) -> Queries:  # type: ignore[override]
         starts, columns, values, owners, sizes = self._preparation.entries(queries)
-        return Queries(starts, columns, values, np.lexsort((self._lengths[columns], owners)), sizes)
+        order = np.argsort(owners * len(self._ranks) + self._ranks[columns])
+        return Queries(starts, columns, values, order, sizes)
 
     def _worker(self, k: int, queries: int) -> Worker:
         scratch = make_scratch(self._postings)
@@ -72,7 +83,11 @@ class SparseEngine(BatchedEngine):
 
         def answer(batch: Queries, radius: float, *out: Array) -> None:
             notes = np.empty((int(np.diff(batch.starts).max(initial=0)) + 2, 6))
-            search(scratch, collector, batch, notes, float(radius), *out)
+            if self._tails is None or (k > prefixes.LARGEST_K and radius == np.inf):
+                search(scratch, collector, batch, notes, float(radius), *out)
+            else:
+                own, tails = prefixes.make_notes(len(notes)), self._tails
+                prefixes.search(scratch, tails, collector, batch, notes, own, float(radius), *out)
 
         return answer, collector.targets
 

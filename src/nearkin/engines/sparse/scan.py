@@ -139,7 +139,7 @@ def search(
     for number in range(len(queries.sizes)):
         first, length = queries.starts[number], queries.starts[number + 1] - queries.starts[number]
         query, seen, rank, level = (notes, length, queries.sizes[number]), 0, 0, 0
-        _take_notes(scratch, queries, first, length, notes)
+        take_notes(scratch, queries, first, length, notes)
         begin(collector, 0, radius)
         while rank < length:
             at = queries.order[first + rank]
@@ -152,7 +152,7 @@ def search(
             seen, rank = _accumulate(scratch, start, stop, queries.values[at], seen), rank + 1
         _offer_seen(scratch, collector, query, rank, level, seen)
         if rank == length:
-            _offer_unseen(scratch, collector, query)
+            offer_unseen(scratch, collector, query)
         finish(
             collector,
             0,
@@ -161,14 +161,19 @@ def search(
             distances[collector.targets[number]],
             ids[collector.targets[number]],
         )
-        for at in range(seen):
-            scratch.gains[scratch.seen[at]] = scratch.is_seen[scratch.seen[at]] = 0
-        for at in range(first, first + length):
-            scratch.entries[queries.columns[at]] = 0
+        forget(scratch, queries, first, length, seen)
 
 
 @inlined
-def _take_notes(scratch: Scratch, queries: Queries, first: int, length: int, notes: Floats) -> None:
+def forget(scratch: Scratch, queries: Queries, first: int, length: int, seen: int) -> None:
+    for at in range(seen):
+        scratch.gains[scratch.seen[at]] = scratch.is_seen[scratch.seen[at]] = 0
+    for at in range(first, first + length):
+        scratch.entries[queries.columns[at]] = 0
+
+
+@inlined
+def take_notes(scratch: Scratch, queries: Queries, first: int, length: int, notes: Floats) -> None:
     index = scratch.postings
     notes[0][VALUE] = notes[length][MOST] = notes[length][LEAST] = 0.0
     notes[length][SQUARE] = notes[length][SIZE] = 0.0
@@ -284,7 +289,7 @@ def _offer_seen(
 
 
 @routine
-def _offer_unseen(scratch: Scratch, collector: Collector, query: Query) -> None:
+def offer_unseen(scratch: Scratch, collector: Collector, query: Query) -> None:
     """Rows that share no column with the query: their totals rise with their sizes."""
     index, at, taken = scratch.postings, 0, 0
     while at < len(index.by_size):

@@ -3,12 +3,12 @@
 Put the columns in order, rarest first, and call what a row has from one column on its *tail*. If
 that is the first column which the row shares with a query, their product lies within their tails:
 
-    product² ≤ (the query tail's squares − those unshared) × (the row tail's squares − those unshared)
+    product² ≤ (the query tail's squares − unshared ones) × (the row tail's squares − unshared ones)
 
-Each posting holds its tail's squares, and a signature with a bit for each of its columns. A bit that
-only one signature has stands for an unshared column. So nearly every posting is ruled out as it is
-read. A list has its largest tails first, so most of it is never read. A row that is ruled out at its
-first shared column is rightly so; what becomes of it at later columns affects speed alone.
+Each posting holds its tail's squares, and a signature with a bit for each of its columns. A bit
+that only one signature has stands for an unshared column. So nearly every posting is ruled out as
+it is read. A list has its largest tails first, so most of it is never read. A row that is ruled out
+at its first shared column is rightly so; what becomes of it at later columns affects speed alone.
 """
 
 from dataclasses import dataclass

@@ -14,9 +14,11 @@ import pandas as pd
 import polars as pl
 import pytest
 from commands import CLEAN, FRAME
+from embeddings import QUERIES, ROWS, share_found
 from scipy.spatial.distance import cdist
 
 import nearkin
+from nearkin.cli import console
 from nearkin.tables.files import source
 
 PENGUINS = str(Path(__file__).parents[2] / "examples" / "penguins.csv")
@@ -263,6 +265,32 @@ def test_search_arrays_tables_and_a_saved_index(run):
         found = pd.DataFrame(run(f"search {pair} -k 3", **files).rows).astype(float)
         np.testing.assert_array_equal(found.id, cdist(queries, rows).argsort()[:, :3].ravel())
         np.testing.assert_allclose(found.distance, np.sort(cdist(queries, rows))[:, :3].ravel())
+
+
+def test_search_to_a_recall_which_a_saved_index_keeps(run):
+    np.save("rows.npy", ROWS), np.save("queries.npy", QUERIES)
+    nearkin.Index(ROWS, recall=0.8).save("index")
+    truth = cdist(QUERIES, ROWS).argsort()[:, :10]
+
+    def recall(arguments):
+        ids = [int(row["id"]) for row in run(f"search {arguments}").rows]
+        return share_found(np.reshape(ids, truth.shape), truth)
+
+    assert 0.79 <= recall("rows.npy queries.npy --recall 0.8") == recall("index queries.npy") < 1
+    assert recall("index queries.npy --recall 1") == 1
+    with pytest.raises(SystemExit, match="2"):
+        run("search rows.npy queries.npy --recall 95")
+
+
+def test_the_bar_of_a_search_moves_within_one_batch(run, monkeypatch):
+    shown = []
+    monkeypatch.setattr(console, "progress", lambda *own: shown.append(own))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    np.save("rows.npy", ROWS), np.save("queries.npy", ROWS[:1000])
+    assert run("search rows.npy queries.npy -k 1").status == 0
+    shares = [done for stage, done in shown if stage == "Searching"]
+    assert shares == sorted(shares)
+    assert 0 < shares[-2] < shares[-1] == 1
 
 
 def test_help_loads_nothing_heavy():

@@ -38,6 +38,12 @@ def distance(text: str) -> float:
     return float(text)
 
 
+def recall(text: str) -> float:
+    if not 0 < float(text) <= 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not above 0 and at most 1, such as 0.95")
+    return float(text)
+
+
 def encoding(text: str) -> str:
     try:
         return codecs.lookup(text).name
@@ -213,9 +219,10 @@ def _outliers(command: argparse.ArgumentParser) -> None:
 
 
 def _search(command: argparse.ArgumentParser) -> None:
-    """Find each query's nearest rows, exactly, in the numbers as they are; places in km.
+    """Find each query's nearest rows, in the numbers as they are; places in km.
 
     nearkin search vectors.npy queries.npy -k 5 --metric cosine
+    nearkin search vectors.npy queries.npy --recall 0.95 -o nearest.parquet
     nearkin search shops.csv homes.csv --id name --query-id address -o nearest.csv
     """
     add = command.add_argument
@@ -223,6 +230,13 @@ def _search(command: argparse.ArgumentParser) -> None:
     add("queries", metavar="QUERIES", help="with the same columns")
     add("-k", type=count, help="neighbours for each query (default: 10)")
     add("--metric", help="such as manhattan or cosine (default: euclidean)")
+    add(
+        "--recall",
+        metavar="SHARE",
+        type=recall,
+        help="search approximately, and find this share of the true neighbours, such as 0.95 "
+        "(default: 1, which is exact, or a saved Index's own)",
+    )
     add("--id", metavar="COL", help="report this column in place of row numbers, which start at 0")
     add("--query-id", metavar="COL", help="the same for the queries")
     add("--ignore", metavar="COL", action="append", default=[], help="leave out; repeatable")

@@ -70,15 +70,17 @@ def progress(stage: str, done: float | None) -> None:
     """Show what is being done, and the share of it that is finished, if that is known."""
     if _console.is_quiet or not sys.stderr.isatty():
         return
-    if _console.bar is None:
+    bar = _console.bar  # another thread may finish it meanwhile
+    if bar is None:
         from rich.console import Console
         from rich.progress import Progress
 
-        _console.bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-        _console.bar.add_task(stage, total=None)
-        _console.bar.start()
+        bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+        bar.add_task(stage, total=None)
+        bar.start()
+        _console.bar = bar
     total = None if done is None else 1
-    _console.bar.update(_console.bar.task_ids[0], description=stage, completed=done, total=total)
+    bar.update(bar.task_ids[0], description=stage, completed=done, total=total)
 
 
 def finish_progress() -> None:

@@ -5,12 +5,14 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from nearkin import storage
 from nearkin.base.arrays import Array
 from nearkin.base.checks import check_k
+from nearkin.base.progress import SEARCHING, watched
 from nearkin.base.results import BATCH_CELLS
 from nearkin.cli import console
 from nearkin.cli.columns import read_options
@@ -26,7 +28,7 @@ from nearkin.tables.reader import ColumnReader
 from nearkin.tables.spelling import folded
 
 USUAL_K = 10
-FIRST_BATCH, BATCH_SECONDS = 1024, 1.0  # batches grow until the bar moves about so often
+FIRST_BATCH, BATCH_SECONDS = 1024, 1.0  # batches grow until results come about so often
 STREAMED_BATCH = 8192  # every batch reads and indexes such rows again
 
 
@@ -45,7 +47,8 @@ class Rows:
 def run(options: Namespace) -> None:
     check_destination(options.output, options.rows, options.queries)
     console.progress("Indexing", None)
-    rows = _rows(options)
+    with watched(_show_indexing):
+        rows = _rows(options)
     index, ids = rows.index, rows.ids
     k, done = options.k or min(USUAL_K, len(index)), 0
     check_k(k, len(index))
@@ -55,14 +58,14 @@ def run(options: Namespace) -> None:
         open_results(options.output) as results,
     ):
         for queries, names, before, after in _queries(source, rows, options):
-            start = 0
+            start, each = 0, (after - before) / max(1, len(queries))
             while start < len(queries) or not results.is_started:
-                console.progress(
-                    "Searching", before + (after - before) * start / max(1, len(queries))
-                )
                 began, batch = time.perf_counter(), queries[start : start + size]
+                show = partial(_show_search, before + each * start, each * len(batch))
+                show(SEARCHING, 0)
                 try:
-                    distances, found = index.search(batch, k)
+                    with watched(show):
+                        distances, found = index.search(batch, k, recall=options.recall)
                 except ValueError as error:
                     shift = f" Rows are counted from query {done}." * bool(done)
                     raise ValueError(f"{error}{shift}") from None
@@ -85,6 +88,18 @@ def run(options: Namespace) -> None:
                 start, done = start + len(batch), done + len(batch)
 
 
+def _show_indexing(stage: str, done: float) -> None:
+    console.progress(f"Indexing: {'trial searches' if stage == SEARCHING else stage.lower()}", done)
+
+
+def _show_search(before: float, share: float, stage: str, done: float) -> None:
+    """For a batch that is this share of all the queries. It may build an engine first."""
+    if stage == SEARCHING:
+        console.progress(stage, before + share * done)
+    else:
+        _show_indexing(stage, done)
+
+
 def _rows(options: Namespace) -> Rows:
     if os.path.isfile(options.rows) and storage.is_saved(options.rows):
         index = storage.load(options.rows)
@@ -101,7 +116,7 @@ def _rows(options: Namespace) -> Rows:
     with open_table(options.rows, read_options(options), wanted) as source:
         ignored = [name for name in _ignored(options, source) if _has(source, name)]
         if isinstance(source, ArraySource) and not (source.fields or options.id or ignored):
-            return Rows(Index(source.array, metric), None, [], False, None)
+            return Rows(Index(source.array, metric, recall=options.recall), None, [], False, None)
         id_name = options.id and source.find(options.id)
         table = source.whole().table(inferred=set(source.names) - {id_name})
     offered = table.without({id_name, *source.find_all(ignored)})
@@ -123,7 +138,8 @@ def _rows(options: Namespace) -> Rows:
             f"--ignore {','.join(name for name in names if name not in pair)}"
         )
     matrix, readers = as_matrix(readers, table, facts(metric).allows_nan)
-    return Rows(Index(matrix, metric), readers, source.names, source.has_header, ids)
+    index = Index(matrix, metric, recall=options.recall)
+    return Rows(index, readers, source.names, source.has_header, ids)
 
 
 def _radians(readers: list[ColumnReader], table: Table) -> Array:

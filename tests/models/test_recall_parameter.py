@@ -8,6 +8,8 @@ from sklearn import neighbors
 from sklearn.base import clone
 
 import nearkin
+from nearkin.models.ties import TieBreaker
+from nearkin.models.voting import Ballot
 
 BY_COUNT = [
     "NearestNeighbors",
@@ -15,7 +17,7 @@ BY_COUNT = [
     "KNeighborsRegressor",
     "KNeighborsTransformer",
 ]
-LABELS = (ROWS[:, 0] > 0).astype(int)
+LABELS = (ROWS[:, 0] > np.random.default_rng(3).normal(0, 3, len(ROWS))).astype(int)
 
 
 @pytest.fixture(scope="module")
@@ -60,3 +62,25 @@ def test_rows_of_weight_0_leave_the_recall_to_the_others():
     ours = nearkin.KNeighborsRegressor(1, recall=0.8).fit(ROWS, ROWS[:, 0], sample_weight=weights)
     theirs = neighbors.KNeighborsRegressor(1).fit(ROWS[weights], ROWS[weights, 0])
     assert 0.79 <= np.mean(ours.predict(QUERIES) == theirs.predict(QUERIES)) < 1
+
+
+@pytest.mark.parametrize("kind", [nearkin.AutoKNNClassifier, nearkin.AutoKNNRegressor])
+def test_an_auto_model_predicts_from_approximate_neighbours(kind, tmp_path):
+    fixed = {"weights": "uniform", "metric": "euclidean", "learn_weights": False}
+    model = clone(kind(5, **fixed, recall=0.8)).fit(ROWS, LABELS)
+    points = model.coordinates(ROWS).astype(float)
+    truth = neighbors.NearestNeighbors().fit(points).kneighbors(model.coordinates(QUERIES))[1]
+    assert 0.79 <= share_found(model.kneighbors(QUERIES)[1], truth) < 1
+    model.save(tmp_path / "model")
+    loaded = nearkin.load(tmp_path / "model")
+    assert loaded.get_params() == model.get_params()
+    assert_array_equal(loaded.predict(QUERIES), model.predict(QUERIES))
+
+
+def test_tied_rows_that_a_deeper_search_leaves_behind_keep_their_vote():
+    rows = np.append(np.linspace(0, 1, 40), [5, 5]).astype(np.float32)[:, None]
+    ties = TieBreaker(nearkin.Index(rows), np.arange(42) % 2)
+    found = np.array([[5.0, 5]]), np.array([[40, 41]])  # as if the 40 nearer rows were missed
+    ballot = Ballot(1, np.array([0]), np.array([40]), np.array([1.0]))
+    shared = ties.shared(ballot, np.zeros((1, 1), np.float32), found)[0]
+    assert (shared.rows.tolist(), shared.weights.tolist()) == ([40], [1])

@@ -36,10 +36,12 @@ class TieBreaker:
         if not is_tied.any():
             return ballot, sizes
         last = distances[:, k - 1]
-        is_last = (_are_equal(distances[:, :k], last[:, None]) & is_tied[:, None]).ravel()
-        stakes = np.bincount(ballot.owners, ballot.weights * is_last, ballot.queries)
         parts = zip(*self._tied(queries, np.flatnonzero(is_tied), last, k), strict=True)
         owners, rows, counts = map(np.concatenate, parts)
+        # A deeper approximate search can lose the tied rows. The first ones then keep their votes.
+        is_shared = np.bincount(owners, minlength=ballot.queries) > 0
+        is_last = (_are_equal(distances[:, :k], last[:, None]) & is_shared[:, None]).ravel()
+        stakes = np.bincount(ballot.owners, ballot.weights * is_last, ballot.queries)
         weights = stakes[owners] * counts / np.bincount(owners, counts)[owners]
         owners = np.append(ballot.owners[~is_last], owners)
         order = np.argsort(owners, kind="stable")

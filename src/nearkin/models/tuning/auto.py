@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -53,6 +53,7 @@ PARAMETERS: dict[str, list[object]] = {
     "cv": ["cv_object"],
     "scoring": [str, callable, None],
     "n_jobs": [Integral, None],
+    "recall": [Interval(Real, 0, 1, closed="right"), None],
 }
 
 
@@ -76,10 +77,12 @@ class AutoEstimator(TableEstimator):
         cv: Folds = None,
         scoring: Scoring = None,
         n_jobs: int | None = None,
+        recall: float | None = None,
     ) -> None:
         self.n_neighbors, self.weights, self.metric = n_neighbors, weights, metric
         self.learn_weights, self.cv, self.scoring, self.n_jobs = learn_weights, cv, scoring, n_jobs
         self.column_kinds, self.column_weights, self.embed = column_kinds, column_weights, embed
+        self.recall = recall
 
     def fit(
         self,
@@ -204,7 +207,7 @@ class AutoEstimator(TableEstimator):
             given_weights=self._given_weights,
         )
         fixed, n_jobs = (self.n_neighbors, self.weights, self.metric), check_n_jobs(self.n_jobs)
-        return Constraints(*fixed, self.learn_weights, False, scorer, n_jobs, start)
+        return Constraints(*fixed, self.learn_weights, False, scorer, n_jobs, start, self.recall)
 
     def add(self, X: RowsLike, y: RowsLike, ids: RowsLike = None) -> Self:
         """Take more labelled rows, without changing the coordinates, the settings or the scores.

@@ -33,6 +33,7 @@ class Constraints:
     scorer: Scorer | None
     n_jobs: int | None
     start: Settings
+    recall: float | None = None  # of the models that predict; settings are chosen by exact search
 
     @property
     def seeks_probabilities(self) -> bool:

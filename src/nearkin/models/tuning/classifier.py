@@ -57,6 +57,8 @@ class AutoKNNClassifier(ClassifierMixin, AutoEstimator):  # type: ignore[misc]
         The default for choosing is log loss, which is steadier than accuracy.
     n_jobs : int, optional
         The most threads to use. The default is all usable cores.
+    recall : float, optional
+        Predict from approximate neighbours, as `Index` finds them. The held-out score does so too.
 
     Examples
     --------
@@ -84,10 +86,12 @@ class AutoKNNClassifier(ClassifierMixin, AutoEstimator):  # type: ignore[misc]
         cv: Folds = None,
         scoring: Scoring = None,
         n_jobs: int | None = None,
+        recall: float | None = None,
     ) -> None:
         super().__init__(n_neighbors, weights=weights, metric=metric, learn_weights=learn_weights)
         self.column_kinds, self.column_weights, self.embed = column_kinds, column_weights, embed
         self.class_weight, self.cv, self.scoring, self.n_jobs = class_weight, cv, scoring, n_jobs
+        self.recall = recall
 
     def _checked_targets(self, y: RowsLike, count: int) -> Array:
         # scikit-learn would turn a series of nullable integers or booleans into floats.

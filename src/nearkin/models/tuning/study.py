@@ -86,7 +86,8 @@ class Study:
         if len(outer) > 1 or not saw_most or self.is_for_future:
             choice = self._tune(everyone, encoders, is_quick=False)
         settings = _corrected(choice.settings, held_out, later)
-        model = TableModel.fit(self.read, self.target, settings, encoders, self.constraints.n_jobs)
+        n_jobs, recall = self.constraints.n_jobs, self.constraints.recall
+        model = TableModel.fit(self.read, self.target, settings, encoders, n_jobs, recall=recall)
         return Results(model, held_out, later, self._curve(model, choice))
 
     def _examine(
@@ -96,11 +97,11 @@ class Study:
         read, target = self.read.take(train), self.target.take(train)
         encoders = self.fit_encoders(read)
         choice = self._tune(train, encoders, is_quick)
-        trial, n_jobs = choice.trial, self.constraints.n_jobs
+        trial, n_jobs, recall = choice.trial, self.constraints.n_jobs, self.constraints.recall
         # A trend from most of these rows, if they are many, scores hardly lower than one from all.
         is_ample = trial and len(trial.splits[0][0]) >= max(AMPLE_ROWS, 0.75 * len(train))
         trend = trial.trend if trial and is_ample else None
-        model = TableModel.fit(read, target, choice.settings, encoders, n_jobs, trend)
+        model = TableModel.fit(read, target, choice.settings, encoders, n_jobs, trend, recall)
         examination.ask(model, test, train)
         return choice
 

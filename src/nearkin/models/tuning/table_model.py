@@ -81,9 +81,10 @@ class TableModel:
         encoders: list[ColumnEncoder],
         n_jobs: int | None,
         trend: Trend | None = None,
+        recall: float | None = None,
     ) -> Self:
         space = Embedding.fit(read, encoders, target, settings, trend)
-        index = Index(space.coordinates(read), settings.metric, n_jobs=n_jobs)
+        index = Index(space.coordinates(read), settings.metric, n_jobs=n_jobs, recall=recall)
         settings = replace(settings, k=min(settings.k, len(read)))
         knows_blanks = bool((~has_known_cell(space.encoders, read)).sum() >= BLANK_ROWS)
         priors = _priors(target)

@@ -268,3 +268,11 @@ def test_the_example_of_sentences(capsys):
         "acme: To reset your password, ask for a link by e-mail.",
         "cedar: nothing found",
     ]
+
+
+def test_an_upserted_row_keeps_what_its_own_dict_leaves_out():
+    metadata = {"tenant": ["x", "y"], "year": [2023, 2024]}
+    index = nearkin.Index([[0], [1]], ids=["a", "b"], metadata=metadata)
+    changes = [{"tenant": "z"}, {"year": None, "new": 1.5}, {"year": 2025}]
+    index.upsert([[0], [1], [2]], ["a", "b", "c"], changes)
+    assert index.metadata().rows() == [("z", 2023, None), ("y", None, 1.5), (None, 2025, None)]

@@ -6,7 +6,7 @@
     searches   a batch's way through the segments        filters    from a user's filter to rows
     lone       the same for one query, compiled          subsets    filters that keep coming back
     saving     a snapshot in a file                      filtered   searching some rows only
-    approximate   searches that may miss rows
+    building   the first snapshot                        approximate  searches that may miss rows
 
 A search reads `_now` once and takes no lock. An update checks its input, makes a new snapshot under
 the lock, and puts it in `_now` as its last step.
@@ -31,29 +31,26 @@ from nearkin.base.checks import (
     check_names,
     check_queries,
     check_radius,
-    check_rows,
     is_sparse,
-    names_of,
 )
 from nearkin.base.locks import ProcessLock, no_fork
-from nearkin.base.results import ABSENT, Lists, Ragged, without_self
-from nearkin.index import approximate, frames, saving
+from nearkin.base.results import ABSENT, Lists, Ragged
+from nearkin.index import approximate, building, frames, saving
+from nearkin.index.building import first_snapshot
 from nearkin.index.filters import Where, excluded_rows, wanted_rows
 from nearkin.index.frames import Frame, MetadataLike
 from nearkin.index.ids import Ids, IdsLike, as_ids, check_ids, is_per_query, lasting
-from nearkin.index.metadata import Metadata
-from nearkin.index.schema import DType, Schema, check_dtype, empty_schema, in_form, rounded
-from nearkin.index.searches import Search
+from nearkin.index.metadata import Metadata, either
+from nearkin.index.schema import DType, Schema, check_dtype, empty_schema
+from nearkin.index.searches import Search, measured_recall
 from nearkin.index.segments import Segment, surviving_metadata
 from nearkin.index.snapshot import Snapshot
-from nearkin.metrics.facts import facts
 from nearkin.metrics.fitted import FittedMetric
 from nearkin.metrics.table import MetricLike
 from nearkin.storage import Saveable
 
 LONE_K = 256  # up to here, a lone query is quickest in `lone`
 LONE_PATIENCE = 4000  # lone queries that repay importing Numba for `lone`
-MEASURED_ROWS = 1000  # at most, as queries for `measure_recall`
 RECKONING = 16  # lone queries between two estimates of whether compacting pays
 _ARRAY, _FLOAT64, _FLOAT32 = np.ndarray, np.dtype(np.float64), np.dtype(np.float32)
 
@@ -117,37 +114,25 @@ class Index(Saveable):
     ) -> None:
         n_jobs, stored = check_n_jobs(n_jobs), None if dtype is None else check_dtype(dtype)
         wanted = approximate.check_recall(recall)
-
-        def with_recall(schema: Schema) -> Schema:
-            if sample_queries is None:
-                return schema._replace(recall=wanted)
-            check_names(sample_queries, schema.names, "sample_queries")
-            limits = schema.fitted.limits
-            sample = check_queries(sample_queries, schema.columns, limits, n_jobs, "sample_queries")
-            sample = approximate.check_sample(in_form(sample, None))
-            return schema._replace(recall=wanted, sample_queries=sample)
-
         if columns is not None:
-            schema = with_recall(empty_schema(columns, metric, p, metric_params))
-            self._start(
-                Snapshot([], schema._replace(dtype=stored, rounds=dtype is not None)), n_jobs
-            )
-            if rows is not None or ids is not None or metadata is not None:
-                self.add(np.empty((0, schema.columns)) if rows is None else rows, ids, metadata)
-        elif rows is None:
+            schema, values = empty_schema(columns, metric, p, metric_params), None
+        elif rows is not None:
+            schema, values = building.schema_of_rows(rows, metric, p, metric_params, stored, n_jobs)
+        else:
             raise TypeError(
                 "Pass rows or, for an index that starts empty, the number of `columns`."
             )
+        schema = schema._replace(dtype=stored, rounds=dtype is not None, recall=wanted)
+        if sample_queries is not None:
+            schema = building.with_sample(schema, sample_queries, n_jobs)
+        if values is None:
+            self._start(Snapshot([], schema), n_jobs)
+            if rows is not None or ids is not None or metadata is not None:
+                self.add(np.empty((0, schema.columns)) if rows is None else rows, ids, metadata)
         else:
-            checked = check_rows(rows, facts(metric).limits, n_jobs)
-            values = checked if stored is None else rounded(checked, stored)
-            fitted = FittedMetric.find(metric, p, metric_params, values, n_jobs)
-            count, width = values.shape
-            schema = with_recall(Schema(fitted, width, names_of(rows), stored, dtype is not None))
-            schema, own, _ = schema.with_metadata(metadata, count)
-            given = None if ids is None else check_ids(ids, count)
-            now = saving.first_snapshot(schema, values, given, own, n_jobs, owned=False)
-            self._start(now, n_jobs)
+            schema, own, _ = schema.with_metadata(metadata, values.shape[0])
+            given = None if ids is None else check_ids(ids, values.shape[0])
+            self._start(first_snapshot(schema, values, given, own, n_jobs, owned=False), n_jobs)
         if wanted < 1:
             self._now.is_approximated()
 
@@ -170,13 +155,12 @@ class Index(Saveable):
         recall: float | None = None,
     ) -> Self:
         """An index of checked rows and ids, under a metric that is already fitted."""
-        index, schema = (
+        schema = Schema(fitted, values.shape[1], names, recall=approximate.check_recall(recall))
+        index, now = (
             object.__new__(cls),
-            Schema(fitted, values.shape[1], names, recall=approximate.check_recall(recall)),
+            first_snapshot(schema, values, ids, {}, n_jobs, owned=False),
         )
-        Index._start(
-            index, saving.first_snapshot(schema, values, ids, {}, n_jobs, owned=False), n_jobs
-        )
+        Index._start(index, now, n_jobs)
         return index
 
     def __len__(self) -> int:
@@ -338,15 +322,9 @@ class Index(Saveable):
         >>> Index([[0], [1], [3]], recall=0.9).measure_recall(k=1)
         1.0
         """
-        now, k, own = self._now, check_k(k), None
-        if queries is None:
-            own = now.positions()[:: -(-now.count // MEASURED_ROWS) or 1]
-        checked = self._checked(now, queries) if own is None else now.rows_at(own)
-        lists = []
-        for wanted in self._recall_for(now, recall), 1.0:
-            found = Search(now, self.n_jobs, recall=wanted).nearest(checked, k + (own is not None))
-            lists.append(found if own is None or not len(own) else without_self(found, own))
-        return approximate.recall_of(lists[0][1], lists[1][1])
+        now, k = self._now, check_k(k)
+        checked = self._checked(now, queries)
+        return measured_recall(now, checked, k, self._recall_for(now, recall), self.n_jobs)
 
     def _checked(self, now: Snapshot, queries: MatrixLike | None) -> Matrix | None:
         if queries is None:
@@ -466,7 +444,7 @@ class Index(Saveable):
         """Add rows, each in place of any row that has its id. The parameters are those of `add`.
 
         It is one step: a search sees all the old rows or all the new ones. A replaced row counts as
-        newly inserted, and keeps its values in the columns that `metadata` lacks.
+        newly inserted, and keeps its values in the columns that `metadata`, or its own dict, lacks.
         """
         self._check_can_change("upsert")
         with self._lock.own():
@@ -476,6 +454,8 @@ class Index(Saveable):
             schema, own, given = schema.with_metadata(metadata, len(new))
             if lacking := now.schema.kinds.keys() - given:
                 own |= now.metadata_of(new, lacking)
+            for name, is_lacking in frames.left_out(metadata).items():
+                own |= either(own, now.metadata_of(new, [name]), is_lacking)
             self._now = self._with_rows(now, now.locate(new)[0], schema, values, new, own)
 
     def remove(self, ids: IdsLike) -> None:
@@ -558,7 +538,7 @@ class Index(Saveable):
         vars(self).update(state)
         schema, rows, ids, metadata, segments = state["_now"]
         rows = rows.copy() if is_sparse(rows) else rows
-        now = saving.first_snapshot(
+        now = first_snapshot(
             schema, rows, ids, metadata, self.n_jobs, owned=False, segments=segments
         )
         self._start(now, self.n_jobs)

@@ -52,6 +52,14 @@ def read(given: MetadataLike, count: int) -> tuple[Typed, str | None]:
     return columns, library if library in LIBRARIES else None
 
 
+def left_out(given: MetadataLike | None) -> dict[str, Mask]:
+    """For each key that only some of a list's dicts have, the rows that lack it."""
+    rows = given if isinstance(given, list | tuple) else ()
+    names = dict.fromkeys(name for row in rows for name in row)
+    masks = {name: np.array([name not in row for row in rows]) for name in names}
+    return {name: mask for name, mask in masks.items() if mask.any()}
+
+
 def _name(name: object) -> str:
     if not isinstance(name, str):
         raise TypeError(f"The names of metadata columns must be text, not {name!r}.")

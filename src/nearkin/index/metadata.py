@@ -152,6 +152,13 @@ def stacked(parts: Sequence[Metadata], counts: Sequence[int]) -> Metadata:
     return whole
 
 
+def either(first: Metadata, second: Metadata, is_second: Mask) -> Metadata:
+    """The columns of `second`, with the values of `first` in the rows that the mask leaves out."""
+    count = len(is_second)
+    both = stacked([{name: first[name] for name in second if name in first}, second], [count] * 2)
+    return taken(both, np.arange(count) + count * is_second)
+
+
 def from_array(values: Array, present: Mask | None, what: str) -> tuple[Kind, Column]:
     """A copy of a flat array as a column. Without `present`, NaN and NaT are what is missing."""
     code = values.dtype.kind

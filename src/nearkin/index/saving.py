@@ -1,68 +1,25 @@
 """A snapshot as the state that a file holds, and back. docs/files.md lists the keys."""
 
-import itertools
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from nearkin.base.arrays import Array, Matrix
+from nearkin.base.arrays import Array
 from nearkin.base.checks import check_queries, check_rows
 from nearkin.base.mapped import map_of
 from nearkin.engines import planner
 from nearkin.index import frames
 from nearkin.index.approximate import check_recall, check_sample
+from nearkin.index.building import first_snapshot
 from nearkin.index.ids import ID_KINDS, Ids, check_ids
-from nearkin.index.metadata import KINDS, Column, Kind, Metadata, coded, taken
-from nearkin.index.schema import Schema, check_dtype, in_form
-from nearkin.index.segments import Segment, View, surviving_metadata
+from nearkin.index.metadata import KINDS, Column, Kind, coded
+from nearkin.index.schema import Schema, check_dtype
+from nearkin.index.segments import surviving_metadata
 from nearkin.index.snapshot import Snapshot
 from nearkin.metrics.fitted import FittedMetric
 from nearkin.storage import Stacked
 
 CODED = ("text", "UUID")  # kinds of metadata whose distinct values are saved once
-
-
-def first_snapshot(
-    schema: Schema,
-    rows: Matrix,
-    ids: Ids | None,
-    metadata: Metadata,
-    n_jobs: int | None,
-    *,
-    owned: bool,
-    segments: Sequence[dict[str, Any]] = (),
-) -> Snapshot:
-    """That of checked rows, of which there may be none. Without `ids`, they are 0, 1, 2, …
-
-    `segments` is what `segment_states` gave for these rows.
-    """
-    count = rows.shape[0]
-    schema = schema.for_first(rows)
-    if not count:
-        return Snapshot([], schema)
-    if ids is None:
-        schema = schema._replace(id_kind="integers", next_id=max(count, schema.next_id or 0))
-    else:
-        schema = schema._replace(id_kind=None).with_ids(ids)
-    rows = in_form(rows, schema.sparse_type)
-    counts = [state["count"] for state in segments] or [count]
-    if sum(counts) != count or min(counts) < 1 or (ids is None and len(counts) > 1):
-        raise ValueError(f"its segments do not suit {count} rows")
-    views, start = [], 0
-    for size, state in itertools.zip_longest(counts, segments):
-        own, own_ids, own_metadata = rows, ids, metadata
-        if size < count and ids is not None:
-            numbers = np.arange(start, start := start + size)
-            own, own_ids = rows[start - size : start], ids[numbers]
-            own_metadata = taken(metadata, numbers)
-        segment = Segment(own, own_ids, own_metadata, schema.fitted.metric, n_jobs, owned=owned)
-        segment.settle()
-        segment.engine  # noqa: B018 (a build that fails must fail now)
-        if state and not segment.is_streamed:
-            segment.approximation.restore(state, segment.rows())
-        views.append(View(segment, size))
-    return Snapshot(views, schema)
 
 
 def segment_states(now: Snapshot) -> list[dict[str, Any]]:

@@ -28,6 +28,7 @@ from nearkin.base.results import (
     without_self,
 )
 from nearkin.base.threads import pieces
+from nearkin.index.approximate import recall_of
 from nearkin.index.filtered import FilteredSegment
 from nearkin.index.filters import Where, excluded_rows, wanted_rows
 from nearkin.index.ids import Ids, IdsLike, as_ids, for_each_query
@@ -35,6 +36,7 @@ from nearkin.index.schema import in_form
 from nearkin.index.snapshot import Snapshot
 from nearkin.metrics.forms import UNDEFINED
 
+MEASURED_ROWS = 1000  # at most, as queries for `measured_recall`
 _UNDEFINED_DISTANCE = math.sqrt(UNDEFINED)
 LONGER = 256  # queries that exclude no more ids than this each are searched as one batch
 
@@ -184,3 +186,18 @@ class Search:
                 "ask for fewer."
             )
         return found
+
+
+def measured_recall(
+    now: Snapshot, queries: Matrix | None, k: int, recall: float, n_jobs: int | None
+) -> float:
+    """The share of the true neighbours found at this `recall`. None stands for some of the rows."""
+    own = None
+    if queries is None:
+        own = now.positions()[:: -(-now.count // MEASURED_ROWS) or 1]
+        queries = now.rows_at(own)
+    lists = []
+    for wanted in recall, 1.0:
+        found = Search(now, n_jobs, recall=wanted).nearest(queries, k + (own is not None))
+        lists.append(found if own is None or not len(own) else without_self(found, own))
+    return recall_of(lists[0][1], lists[1][1])

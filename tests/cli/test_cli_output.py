@@ -310,3 +310,36 @@ def test_an_explanation_in_a_file_has_a_line_for_each_neighbour(run, suffix):
     assert lines.x.astype(float).tolist() == [0.2, 0.2, 8, 8]
     assert (lines.share * lines.neighbour_y)[:2].sum() == lines.prediction[0] == 15
     assert "from lines 2 (10) and 3 (20)" in lines.explanation[0]
+
+
+def test_a_failed_lookup_is_no_class(run):
+    ran = run("predict a.csv --target y", a=FUEL + "BP,5,#N/A\n")
+    assert [(row["y"], row["prediction"]) for row in ran.rows] == [("#N/A", "b")]
+    assert "line 6: y is the error #N/A" in ran.err
+
+
+def test_amounts_in_an_unknown_spelling_stop_the_command(run):
+    ran = run("predict a.csv --target y --new b.csv", a=FUEL, b="brand,litres\nBP,3 gal\n")
+    assert ran.status == 1
+    assert "'3 gal', which is not a number" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("predict a.csv --target y -o out.jsonl", "Cannot write .jsonl"),
+        ("predict a.csv --target y --encoding hex", "no encoding 'hex'"),
+        ("recommend a.csv --all --save ./out -o out", "a file of its own"),
+    ],
+)
+def test_what_cannot_be_done_is_refused_by_name(run, command, cause):
+    ran = run(command, a=FUEL)
+    assert ran.status == 1
+    assert cause in ran.err
+
+
+def test_allowed_items_may_stand_on_one_line(run):
+    likes = "user,item\nu,p\nu,q\nu,r\nv,p\nv,s\n"
+    for allowed in "q", "q,s":
+        ran = run("recommend a.csv --liked p --allow b.csv", a=likes, b=allowed + "\n")
+        assert sorted(row["item"] for row in ran.rows) == allowed.split(",")

@@ -197,3 +197,9 @@ def test_strange_cells_and_rows_with_nothing_known():
         ("town", "not seen in training", [3]),
     ]
     assert has_known_cell(encoders, read).tolist() == [True, True, True, False, False]
+
+
+@pytest.mark.parametrize("name", ["Phone 1", "phone2", "email_hash", "pid"])
+def test_relatives_of_private_names_are_identifiers(name):
+    table = {"x": [row / 7 for row in range(40)], name: [5550000 + row // 2 for row in range(40)]}
+    assert nearkin.TableEncoder().fit(table).kinds_[name] == "ignore"

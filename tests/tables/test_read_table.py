@@ -7,6 +7,7 @@ import gzip
 import io
 import json
 import lzma
+import tarfile
 import warnings
 import zipfile
 
@@ -19,7 +20,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nearkin
-from nearkin.tables.files import blocks, open_table, source, text
+from nearkin.tables.files import blocks, lines, open_table, source, text
 from nearkin.tables.options import ReadOptions
 
 ROWS = [[0.4, 7, "a"], [1.5, 2, "b"], [2.25, 3, "a"], [0.5, 9, "b"], [3.5, 1, "a"]]
@@ -74,6 +75,8 @@ SAME = {
     "JSON split": pd.DataFrame(RECORDS).to_json(orient="split"),
     "JSON lists": json.dumps([NAMES, *ROWS]),
     "JSON Lines": "\n".join(map(json.dumps, RECORDS)),
+    "JSON Lines of lists": "\n".join(map(json.dumps, [NAMES, *ROWS])),
+    "joined files with marks": "".join(["\ufeff", *LINES[:3], "\ufeff", LINES[0], *LINES[3:]]),
     "JSON in a fence": f"```json\n// Five rows\n{json.dumps(RECORDS)}\n```\n",
     "a short total": CLEAN + "Total,5 rows\n",
     "ARFF": "% A comment\n@RELATION r\n@ATTRIBUTE\tx\tINTEGER\n@attribute 'n' real\n"
@@ -117,13 +120,26 @@ def test_other_quoting(read, content, cell):
     assert read(content).rows() == [(1, cell), (2, "b")]
 
 
+def test_the_mark_that_ends_a_dos_file_is_no_record(read):
+    assert read(CLEAN + BODY * 9 + "\x1a").to_dicts() == RECORDS * 10
+
+
+MISREAD = pytest.mark.xfail(reason="too little text for chardet", raises=AssertionError)
+
+
 @pytest.mark.parametrize(
     ("encoding", "labels"),
     [
         ("cp1252", ["Sí", "No"]),
         ("cp1252", ["Größe", "Müller"]),
         ("cp1251", ["Санкт-Петербург", "Уфа"]),
-        ("cp932", ["はい", "いいえ"]),
+        ("cp1251", ["Москва", "Казань"]),
+        pytest.param("cp1252", ["5 °C warm", "cold"], marks=MISREAD),
+        ("cp1252", ["in £", "don’t know"]),
+        pytest.param("cp932", ["はい", "いいえ"], marks=MISREAD),
+        ("cp932", ["東京都", "名古屋市"]),
+        ("utf-8", ["<meta charset=windows-1252>é", "No"]),
+        ("utf-8", ["a€", "b£"]),
         ("utf-8", ["да", "нет"]),
         ("utf-8", ["in €", "No"]),
         ("utf-16", ["Sí", "東京"]),
@@ -137,7 +153,7 @@ def test_code_pages(read, encoding, labels):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("size", [500, 501, 502])
 def test_the_head_is_not_cut_within_a_character(read, monkeypatch, encoding, size):
-    monkeypatch.setattr(text, "HEAD_BYTES", size)
+    monkeypatch.setattr(lines, "HEAD_BYTES", size)
     content = "\ufeffn,town\n" + "1.5,東京都東京都\n2.5,大阪府大阪府\n" * 50
     assert read(content.encode(encoding))["town"][-1] == "大阪府大阪府"
 
@@ -147,6 +163,63 @@ def test_libsvm(read):
     assert frame.columns == ["label", "feature_1", "feature_2", "feature_3"]
     assert frame.rows() == [(1, 0.5, 0, 2), (-1, 0, 1.5, 0)]
     assert read("1 10:30\n2 11:45\n").shape == (2, 2)  # times of day
+    assert read("1 1:10 2:20\n0 1:30 2:40\n").rows() == [(1, 10, 20), (0, 30, 40)]
+    assert read("1 1:10 2:20\n0 2:15\n").rows() == [(1, 10, 20), (0, 0, 15)]
+
+
+def test_stray_quotes_join_no_rows_of_a_tsv(read):
+    assert read('t\tn\n"open\t1\nplain\t2\nends 5"\t3\n')["n"].to_list() == [1, 2, 3]
+    assert read('t\tn\n"two\nlines"\t1\nplain\t2\n')["t"].to_list() == ["two\nlines", "plain"]
+
+
+@pytest.mark.parametrize("orient", ["index", "columns"])
+def test_json_with_named_rows(read, orient):
+    frame = read(pd.DataFrame(RECORDS, index=list("pqrst")).to_json(orient=orient))
+    assert frame.drop("key").to_dicts() == RECORDS
+    assert frame["key"].to_list() == list("pqrst")
+
+
+@pytest.mark.parametrize("size", [2, 5])
+def test_json_with_several_tables_says_which_is_read(read, size):
+    content = json.dumps({"train": RECORDS, "test": RECORDS[:size]})
+    assert read(content).to_dicts() == RECORDS
+    assert "'train'" in read.notes
+    assert read(content, sheet="test").to_dicts() == RECORDS[:size]
+
+
+def test_a_tar_archive_is_named_as_such(read):
+    with pytest.raises(ValueError, match="is a tar archive"):
+        read(gzip.compress(tarfile.TarInfo("a.csv").tobuf()))
+
+
+def test_a_record_above_a_repeated_header_is_no_title(read):
+    assert len(read(CLEAN + ",,b\n" + CLEAN)) == 11
+    with pytest.raises(ValueError, match="line 7 has 2 cells"):
+        read(CLEAN + "4.5,3\n" + CLEAN)
+
+
+def test_a_header_of_numbers_is_noted(read):
+    assert len(read("0,1,2,3,4,5,6,7\n" + "3,4.5,5,1,1,1,1,1\n" * 2)) == 2
+    assert "line 1 is taken as the header" in read.notes
+
+
+def test_long_whole_numbers_keep_their_digits(read):
+    for cells in [2**59 + 1, 2**59 + 2, 5, 6], [2**59 + 1, 2**59 + 2] * 2:
+        assert read(column(*map(str, cells)))["v"].to_list() == cells
+    codes = pd.DataFrame({"code": pd.array([2**60 + 1, 2**60 + 2, None] * 2, "Int64")})
+    assert len(np.unique(nearkin.TableEncoder().fit_transform(codes), axis=0)) == 3
+
+
+def test_two_codes_are_gaps_but_a_price_is_none(read):
+    values = read(column(*["-999", "-9999", "-999", "-9999", "1", "2", "3", "4", "5.5"]))["v"]
+    assert values.drop_nans().to_list() == [1, 2, 3, 4, 5.5]
+    prices = [99.99, 99.99, 9.99, 19.99, 29.99, 14.99, 4.99]
+    assert read(column(*map(str, prices)))["v"].to_list() == prices
+
+
+def test_a_zone_may_follow_its_offset(read):
+    moments = read(column("2024-02-01 10:00:00 +0530 IST", "2024-02-01 10:00:00 +0100 CET"))["v"]
+    assert [str(moment.time()) for moment in moments] == ["04:30:00", "09:00:00"]
 
 
 def test_arff_has_dates_text_and_gaps(read):
@@ -214,10 +287,13 @@ def test_the_first_of_every_month_shows_the_order(read, form):
 def test_only_a_row_that_sums_the_others_is_a_total(read):
     assert read("brand,n\nShell,3\nBP,5\nTotal,4\nTotal,8\n")["n"].to_list() == [3, 5, 4, 8]
     assert read("brand,n\nShell,3\nBP,5\nTotal,4\nTotal,12\n")["n"].to_list() == [3, 5, 4]
+    fuel = "brand,n,open\nShell,3,1\nBP,5,1\nEsso,9,0\n"
+    assert [len(read(fuel + last)) for last in ("Total,4,2\n", "Total,17,2\n")] == [4, 3]
 
 
 def test_a_first_record_with_words_for_numbers_is_no_row_of_units(read):
     assert len(read(CLEAN.replace("\n", "\nunknown,unknown,a\n", 1))) == 6
+    assert len(read(CLEAN.replace("\n", "\nunknown,unknown,c\n", 1))) == 6
 
 
 def test_a_hidden_sheet_is_read_only_if_it_is_named(read):

@@ -41,6 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         with _signals_unwind(), console.attached(options.quiet), one_job():
             importlib.import_module(f"nearkin.cli.{options.command.replace('-', '_')}").run(options)
+        sys.stdout.flush()  # so that a closed pipe or a full disk is met here, and not at exit
     except KeyboardInterrupt:
         return 130
     except _Stopped as stop:

@@ -50,7 +50,10 @@ def fitted(options: Namespace) -> Recommender:
 
 def listed_items(path: str, options: Namespace) -> list[Id]:
     """The ids in a table of items."""
-    source, table = _whole(path, options, ["item", "id"])
+    with open_table(path, read_options(options), ["item", "id"]) as source:
+        table = next(source.sheets(is_bounded=False)).table()
+    if not len(table):  # all the ids are on one line
+        return list(map(_id, source.names))
     name = source.match("id") or usual_column("item", source.names) or source.names[0]
     # In a bare list, the first id can pass for a header.
     return [*_ids(table, name).values, _id(name)]

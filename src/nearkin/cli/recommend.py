@@ -29,7 +29,8 @@ def run(options: Namespace) -> None:
         raise ValueError("Give --user, --liked, --all, --evaluate or --save.")
     if not wants_list and (options.output or options.allow or options.exclude):
         raise ValueError("-o, --allow and --exclude need a list: give --user, --liked or --all.")
-    if options.save == "-" or (options.save and options.save == options.output):
+    written = [os.path.realpath(path) for path in (options.save, options.output) if path]
+    if options.save == "-" or len(set(written)) < len(written):
         raise ValueError("A model needs a file of its own: give --save another name.")
     inputs = options.ratings, options.items, options.allow
     check_destination(options.output, *inputs)

@@ -29,7 +29,7 @@ _THING = "order|invoice|ticket|transaction|policy|loan|case|record|serial|card|c
 _SUFFIX = "id|uuid|guid|key|no|nr|num|number|code|ref"
 # These match names as `name_words` spells them.
 _ID = re.compile(
-    rf"(.* )?(id|uuid|guid|nr|identifier)|id .*|id\d+|index|idx|key|rownames?"
+    rf"(.* )?(id|uuid|guid|nr|identifier)|id .*|id\d+|[pu]id|index|idx|key|rownames?"
     rf"|(.* )?({_PERSON}|{_THING}|product|movie|store) ?({_SUFFIX})"
 )
 _OF_A_PERSON = re.compile(rf"id|nr|(.* )?({_PERSON}) ?({_SUFFIX})")
@@ -40,7 +40,7 @@ _OF_A_KIND = re.compile(
 _PRIVATE = re.compile(
     r"(.* )?(ssn|social security|national insurance|nhs|mrn|iban|passport|e ?mail|(tele)?phone"
     r"|mobile|fax|credit card|ip|mac|imei|vin|licen[cs]e|username|login)"
-    r"( (no|nr|num|number|address|addr))?"
+    r"( (no|nr|num|number|address|addr|hash))?( ?\d)?"
     rf"|(first|last|full|given|family|sur|{_PERSON}) ?name"
 )
 _ROW_NUMBER = re.compile(r"|unnamed 0( \d)?|level 0|index level 0|row( (no|num|number))?|s?l? ?no")

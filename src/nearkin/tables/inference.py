@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.tables import meaning
+from nearkin.tables import meaning, spelling
 from nearkin.tables.column_encoders import ColumnEncoder
 from nearkin.tables.frames import Column, Rows, Table, TableLike, as_table, no_such
 from nearkin.tables.identifiers import Identity, are_distinct_labels, identity
@@ -201,8 +201,17 @@ def _learned(
     else:
         read = kind.read(reader, table)
     if table.file and (shown.codes is not None or reader.missing):
-        shown = kind.plain(read) if kind.plain and not _are_truths(shown) else plain_labels(shown)
+        keeps_cells = _are_truths(shown) or (reader.kind == "number" and _are_long(shown, read))
+        shown = kind.plain(read) if kind.plain and not keeps_cells else plain_labels(shown)
     return reader, read, shown
+
+
+def _are_long(column: Column, read: Column) -> bool:
+    """Whether these are whole numbers, of which some lost their last digits when they were read."""
+    labels = filter(None, map(spelling.label, column.values))
+    return bool((abs(read.values) >= 2**53).any()) and all(
+        label.removeprefix("-").isdecimal() for label in labels
+    )
 
 
 def _are_truths(column: Column) -> bool:

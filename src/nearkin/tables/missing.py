@@ -6,6 +6,7 @@ import numpy as np
 
 from nearkin.base.arrays import Floats
 from nearkin.tables import spelling
+from nearkin.tables.sample import spread
 
 # All nines, a 16-bit limit, or a round negative number. -1 and -100 are too often real.
 _CODE = re.compile(r"-9|-?99+(\.9+)?|-3276[78]|-(?!100$)[1-9]00+")
@@ -22,6 +23,8 @@ def likely_code(values: Floats) -> float | None:
         rest = np.unique(values[(values != end) & (values == values)])
         if len(rest) < LEAST_VALUES:
             continue
+        if sign > 0 and np.mean([spelling.label(value)[-1] == "9" for value in spread(rest)]) > 0.5:
+            continue  # among prices such as 199 and 4.99, 999 is one more
         gap = abs(end - rest[0 if sign < 0 else -1])
         is_only_negative = sign < 0 <= rest[0] and gap > STEPS * np.median(np.diff(rest))
         if is_only_negative or gap > np.ptp(rest):

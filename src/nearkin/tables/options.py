@@ -1,6 +1,6 @@
 """What a user can say about a file, in place of having it found out."""
 
-import codecs
+import io
 import re
 import warnings
 from collections.abc import Callable, Iterable
@@ -40,7 +40,7 @@ class ReadOptions:
         if self.separator is not None and not re.fullmatch(r'[^\r\n"]+', self.separator):
             raise ValueError(f"{self.separator!r} cannot separate cells.")
         try:
-            codecs.lookup(self.encoding or "utf-8")
+            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
         except LookupError:
             raise ValueError(f"There is no encoding {self.encoding!r}.") from None
 

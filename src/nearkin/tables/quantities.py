@@ -6,6 +6,7 @@ and options that settle what it leaves open.
 
 import contextlib
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -23,6 +24,7 @@ from nearkin.tables.sample import Sample, spread
 
 READABLE = 0.9  # the share of filled cells that makes a column one of numbers or of dates
 PLACEHOLDERS, VARIED = 2, 10  # so few distinct words are gaps among so many distinct numbers
+_LONG_CODE = re.compile(r"-?[0-9]{16,}")
 
 Rows = NDArray[np.intp]
 
@@ -30,6 +32,8 @@ Rows = NDArray[np.intp]
 def recognise_number(sample: Sample) -> ColumnReader | None:
     column, cells = sample.column, sample.cells
     reader = ColumnReader(column.name, "number")
+    if _merge_as_floats(spread(column.values)):
+        return None
     if column.codes is None:
         return None if column.values.dtype.kind in "Mb" else reader
     are_codes = sum(map(spelling.is_padded, cells)) >= min(2, len(cells) / 5)
@@ -41,6 +45,16 @@ def recognise_number(sample: Sample) -> ColumnReader | None:
     # "<=50" and ">50" are classes. An open end needs plain numbers beside it.
     bounds = sum(map(spelling.is_open_ended, cells))
     return reader if (not bounds or len(cells) - bounds > 1) and _mostly(reader, sample) else None
+
+
+def _merge_as_floats(values: Array) -> bool:
+    """Whether these are codes so long that float64 would tell at most half of them apart."""
+    if values.dtype.kind not in "iuO":
+        return False
+    distinct = {cell for cell in values.tolist() if not spelling.is_gap(cell)}
+    if not all(_LONG_CODE.fullmatch(str(cell)) for cell in distinct):
+        return False
+    return 0 < 2 * len(set(map(float, distinct))) <= len(distinct)
 
 
 def recognise_date(sample: Sample) -> ColumnReader | None:
@@ -110,11 +124,11 @@ def examine(reader: ColumnReader, table: Table) -> tuple[ColumnReader, Floats, R
         if zone := spelling.unknown_zone(spread(column.values) if column.codes is not None else ()):
             reader = _noted(reader, f"times in {zone}, an unknown zone, taken as they are written")
         return reader, values, strays
-    if file and file.options.missing is None and (code := likely_code(values)) is not None:
+    while file and file.options.missing is None and (code := likely_code(values)) is not None:
         is_code, label = values == code, spelling.label(code)
         values, deny = np.where(is_code, np.nan, values), file.options.spelled("missing", "none")
         note = f"{label} in {is_code.sum():,} rows taken as missing"
-        file.note_once(reader.name, "code", f"{reader.name}: {note}; {deny} keeps it as a number.")
+        file.note_once(reader.name, label, f"{reader.name}: {note}; {deny} keeps it as a number.")
         reader = replace(_noted(reader, note), missing=[*reader.missing, label])
     return units.learned(reader, table, values), values, strays
 
@@ -253,7 +267,8 @@ def _report_strays(reader: ColumnReader, table: Table, strays: Rows) -> None:
         raise ValueError(f"{what} with the decimal mark {reader.decimal!r}, which {other}.")
     if not table.file:
         raise ValueError(f"{what}. Correct it, or leave it empty.")
-    if len(strays) > len(table) / 2 and len(set(cells)) > PLACEHOLDERS:
+    has_digits = any(map(str.isdigit, str(cells[0])))  # as in "3 EUR", which is no placeholder
+    if len(strays) > len(table) / 2 and (len(set(cells)) > PLACEHOLDERS or has_digits):
         raise ValueError(f"{what}. Most of the column is not.")
     others = f", as are {len(strays) - 1:,} more" * (len(strays) > 1)
     table.file.note_once(reader.name, "stray", f"{what}. It is taken as missing{others}.")

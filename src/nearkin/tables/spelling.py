@@ -25,9 +25,10 @@ ZONES |= {"UTC": 0, "GMT": 0, "UT": 0, "Z": 0, "WET": 0, "WEST": 1, "CET": 1, "C
 ZONES |= {"EEST": 3, "MSK": 3, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11}
 
 _OPEN_ENDED = re.compile(r"\s*(?:(?:[<>]=?|[≤≥])\s*(.*\d.*)|(.*\d)\s?\+)\s*")
-_ZONE_NAME = re.compile(r"\d:\d\d.*?\b(?![AP]M\b)([A-Z]{3,5})\s*$")
+_ZONE_NAME = re.compile(r"\d:\d\d[^-+]*?\b(?![AP]M\b)([A-Z]{3,5})\s*$")
 # dateutil reads GMT+0100 in POSIX's way, as an hour west. Everybody else means east.
-_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[-+]\d)|\s*\(.*\)$")
+# A zone's name after its offset adds nothing.
+_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[-+]\d)|\s*\(.*\)$|(?<=[-+]\d{4}) [A-Z]{3,5}$")
 _DRESSING = re.compile(r"^[$€£¥]\s*|(?<=^[-+])[$€£¥]|\s*[$€£¥%]$")
 _SIGNS = str.maketrans({"−": "-", "’": "'"})
 _NUMBERS = {

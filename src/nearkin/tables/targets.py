@@ -12,6 +12,7 @@ from nearkin.tables.reader import ColumnReader
 
 MOST_CLASS_NUMBERS = 10  # a target of more distinct whole numbers is a quantity
 MOST_DECIMALS = 10
+NOT_AVAILABLE = "#N/A"  # from a failed lookup in Excel: harmless as a category, but no class
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,12 @@ def read_targets(table: Table, name: str, task: str | None = None) -> Targets:
         reader = ColumnReader(name, "category", missing=number.missing)
     if column.values.dtype == bool:
         return Targets(column, np.ones(len(column), bool), True, reader)
+    if table.file and column.codes is not None and (column.values == NOT_AVAILABLE).any():
+        place = table.cell(int(np.argmax(column.cells() == NOT_AVAILABLE)), name)
+        text = f"{place} is the error {NOT_AVAILABLE}. It is taken as missing, as is any other."
+        table.file.note_once(name, NOT_AVAILABLE, text)
+        cells = [None if cell == NOT_AVAILABLE else cell for cell in column.values]
+        table = replace(table, columns={name: column.mapped(cells)})
     reader, column = labels.learn_category(reader, table, True)
     for label in column.values:
         if table.file and label and spelling.is_gap(label):

@@ -14,7 +14,7 @@ from nearkin.cli.output.text import Delimited, Json
 from nearkin.storage import whole_file
 
 __all__ = ["Columns", "Results", "as_json", "open_results"]
-UNWRITTEN = ".xls", ".xlsm", ".ods", ".npy", ".gz", ".zip", ".bz2", ".xz", ".arff"
+UNWRITTEN = ".xls", ".xlsm", ".ods", ".npy", ".gz", ".zip", ".bz2", ".xz", ".arff", ".jsonl"
 
 
 @contextlib.contextmanager

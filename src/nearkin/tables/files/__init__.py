@@ -3,7 +3,7 @@
 source      an open table, and a batch of its rows    text        CSV and its relatives
 records     the records among a file's rows           workbook    Excel and OpenDocument
 layout      the header, titles, units and footers     structured  JSON, ARFF and libsvm
-baskets     one basket a line
+baskets     one basket a line                         lines       bytes as text
 archives    compressed files                          arrays      Parquet and .npy
 """
 
@@ -18,8 +18,9 @@ from typing import BinaryIO
 from nearkin import storage
 from nearkin.tables.files import archives, structured
 from nearkin.tables.files.arrays import ArraySource, ParquetSource
+from nearkin.tables.files.lines import TextFile
 from nearkin.tables.files.source import Request, Sheet, Source
-from nearkin.tables.files.text import TextFile, TextSource
+from nearkin.tables.files.text import TextSource
 from nearkin.tables.files.workbook import worksheet
 from nearkin.tables.options import ReadOptions
 
@@ -53,19 +54,23 @@ def open_table(
         with archives.unpacked(own, request) as stream:
             own = own if stream is None else copied(stream)
         file = stack.enter_context(open(own, "rb"))
-        yield _source(request, own, file, is_copy=own != path)
+        yield _source(request, own, file, stack, is_copy=own != path)
 
 
-def _source(request: Request, path: str, file: BinaryIO, is_copy: bool) -> Source:
-    magic = file.read(6)
+def _source(
+    request: Request, path: str, file: BinaryIO, stack: contextlib.ExitStack, is_copy: bool
+) -> Source:
+    magic = file.read(512)
     file.seek(0)
     if storage.is_saved(path):
         raise ValueError(f"{request.label} is a saved model, but a table is needed here.")
-    if magic == b"\x93NUMPY":
+    if magic.startswith(b"\x93NUMPY"):
         return ArraySource(request, path, may_map=not is_copy)  # Windows deletes no mapped file
-    if magic.startswith(b"PAR1") and not magic[4:].decode("latin-1").isprintable():
+    if magic.startswith(b"PAR1") and not magic[4:6].decode("latin-1").isprintable():
         return ParquetSource(request, os.path.abspath(path))
     if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return worksheet(request, file)
-    text = TextFile(request, file)
+    if magic[257:263] in (b"ustar\0", b"ustar "):
+        raise ValueError(f"{request.label} is a tar archive. Unpack it, and give the table in it.")
+    text = stack.enter_context(contextlib.closing(TextFile(request, file)))
     return structured.source(request, text) or TextSource(request, text)

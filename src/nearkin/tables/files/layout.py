@@ -11,7 +11,7 @@ from nearkin.tables.spelling import folded
 
 Row = tuple[int, Sequence[object]]  # a line number and its cells
 LOOKED_AT = 200  # rows
-_RULE = re.compile(r"\s*([-=_]{3,}|```\w*)\s*")
+_RULE = re.compile(r"\s*([-=_]{3,}|```\w*|\x1a)\s*")  # DOS ends a file with \x1a
 FOOTER = 12  # rows at the end that may be totals and footnotes
 _FOOTNOTE = re.compile(r"[*©†]|# |(sources?|notes?|quelle)\s*:", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt", re.IGNORECASE)
@@ -19,6 +19,7 @@ _UNIT = re.compile(r"[(\[].*[)\]]|[^\w?]+|\S{1,3}")
 # The two rows below the names in Orange's files: each column's type, then its role.
 _ORANGE_TYPES = {"continuous", "discrete", "string", "time", "c", "d", "s", "t"}
 _ORANGE_ROLES = {"", "class", "meta", "ignore", "weight", "c", "m", "i", "w"}
+CONVINCING = 5  # so many values add up to another by no coincidence
 NUMBERED_NAMES = 8  # so many columns that hold 0, 1, 2 and so on are no coincidence
 
 
@@ -33,10 +34,13 @@ def is_empty(cells: Sequence[object]) -> bool:
     return all(is_blank(cell) or _RULE.fullmatch(str(cell)) for cell in cells)
 
 
-def is_title(cells: Sequence[object], width: int) -> bool:
+def is_title(cells: Sequence[object], width: int, above: Iterable[Sequence[object]]) -> bool:
     """Whether a row is one piece of text, and hardly a record of which only that is known."""
-    filled = [cell for cell in cells if not is_blank(cell)]
-    return len(cells) < width or (len(filled) == 1 and width > 2 and not is_figure(filled[0]))
+    (at, first), *others = ((at, cell) for at, cell in enumerate(cells) if not is_blank(cell))
+    if len(cells) < width:
+        return not (others and is_figure(first))
+    is_label = any(at < len(row) and row[at] == first for row in above)
+    return not others and width > 2 and not is_figure(first) and not is_label
 
 
 def footer_start(rows: list[Sequence[object]], width: int, is_total: Callable[[int], bool]) -> int:
@@ -58,7 +62,10 @@ def footer_start(rows: list[Sequence[object]], width: int, is_total: Callable[[i
 
 
 def sums_up(total: Sequence[object], above: Iterable[Sequence[object]]) -> bool:
-    """Whether a row holds, in some column, the sum of several rows above it, but for rounding."""
+    """Whether a row holds, in some column, the sum of several rows above it, but for rounding.
+
+    A few values may add up by chance. Then a row with no gaps needs sums or means in most columns.
+    """
     claims = {
         (at, mark): value
         for at, cell in enumerate(total)
@@ -72,7 +79,12 @@ def sums_up(total: Sequence[object], above: Iterable[Sequence[object]]) -> bool:
             if value and value == value:
                 sums[at, mark] += value
                 counts[at, mark] += 1
-    return any(counts[key] > 1 and abs(sums[key] / claims[key] - 1) < 2e-3 for key in claims)
+    ratios = {key: sums[key] / claims[key] for key in claims if counts[key] > 1}
+    summed = [key for key in ratios if abs(ratios[key] - 1) < 2e-3]
+    if not summed or any(map(is_blank, total)) or max(counts[key] for key in summed) >= CONVINCING:
+        return bool(summed)
+    averaged = [key for key in ratios if abs(ratios[key] / counts[key] - 1) < 2e-2]
+    return 2 * len({at for at, _ in summed + averaged}) > len({at for at, _ in claims})
 
 
 @dataclass(frozen=True)
@@ -163,6 +175,8 @@ def _holds_units(rows: list[Sequence[object]], numeric: list[int]) -> bool:
         return False
     if len(words) == 1:
         return len(cells) == 1 and _UNIT.fullmatch(words[0]) is not None
+    if len(set(words)) == 1 and len(cells) > len(words) and not _UNIT.fullmatch(words[0]):
+        return False  # a label beside a placeholder, such as "unknown"
     are_dashes = {str(cell).strip() for cell in rows[0]} == {"", "-"}
     return len(rows) > 3 and len(numeric) > 1 and (len(words) > 1 or are_dashes)
 

@@ -53,6 +53,10 @@ class RecordSource(Source):
             options.note(
                 f"{self.label} has no header, so its columns are called column_1 and so on."
             )
+        elif options.header is None and all(map(layout.is_figure, found.header)):
+            option = "--no-header" if options.as_flags else "header=False"
+            row = head[found.start - found.units - 1]
+            self._note(row, f"is taken as the header; {option} makes it a record")
         for row in head[found.start - found.units : found.start]:
             self._note(row, "holds units or more names, and is left out")
 
@@ -115,7 +119,7 @@ class RecordSource(Source):
         while held and titles < TITLE_ROWS:
             if layout.is_empty(held[-1][1]):
                 held.pop()
-            elif layout.is_title(held[-1][1], len(self.names)):
+            elif layout.is_title(held[-1][1], len(self.names), [own for _, own in held][:-1]):
                 self._note(held.pop(), "is a title, and is left out")
                 titles += 1
             else:

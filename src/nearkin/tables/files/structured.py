@@ -10,10 +10,10 @@ import numpy as np
 
 from nearkin.tables.files.arrays import SlicedSource
 from nearkin.tables.files.layout import Row
+from nearkin.tables.files.lines import TextFile
 from nearkin.tables.files.records import RecordSource, batched
 from nearkin.tables.files.source import Batch, Request, Source, whole_or_as_is
-from nearkin.tables.files.text import TextFile
-from nearkin.tables.frames import ColumnLike
+from nearkin.tables.frames import ColumnLike, no_such
 
 MOST_FEATURES = 20_000
 _JSON = re.compile(r'\s*(\{\s*"[^"]*"\s*:|\[\s*[\[{])')
@@ -22,6 +22,7 @@ _LIBSVM = re.compile(
     r"\s*[-+]?[\d.]+(e[-+]?\d+)?(\s+qid:\d+)?(\s+\d+:[-+.\de]+)*\s*(#.*)?\s*", re.IGNORECASE
 )
 _TIMES = re.compile(r"\S+(\s+\d\d?:[0-5]\d)*\s*")
+_COUNTING = re.compile(r"\s1:\d+\s+2:")
 # liac-arff knows no dates, and would cut the fraction off an "integer".
 _ARFF_TYPE = re.compile(
     r"""(?i)(\s*@attribute\s+(?:'[^']*'|"[^"]*"|\S+)\s+)(?:(date)\b.*|integer\b)"""
@@ -37,11 +38,25 @@ def source(request: Request, text: TextFile) -> Source | None:
     if head and head[0].lstrip().lower().startswith("@relation"):
         return _arff(request, text)
     document = [line for line in head if not _NOT_JSON.match(line)]
-    if _JSON.match("".join(document)):
+    if _JSON.match("".join(document)) or (document[1:] and all(map(_is_json_list, document))):
         return _json(request, text, document)
-    if all(map(_LIBSVM.fullmatch, head)) and not all(map(_TIMES.fullmatch, head)):
+    if all(map(_LIBSVM.fullmatch, head)) and not _are_times(head):
         return _Libsvm(request, text)
     return None
+
+
+def _are_times(lines: list[str]) -> bool:
+    """Whether `1 9:30 17:00` is a table's row. In libsvm, lines differ in length or count up."""
+    is_even = len({len(line.split()) for line in lines}) < 2
+    counts_up = bool(lines) and all(_COUNTING.search(line) for line in lines)
+    return is_even and not counts_up and all(map(_TIMES.fullmatch, lines))
+
+
+def _is_json_list(line: str) -> bool:
+    try:
+        return line.lstrip().startswith("[") and isinstance(json.loads(line), list)
+    except (ValueError, RecursionError):
+        return False
 
 
 class _NamedSource(Source):
@@ -90,36 +105,67 @@ def _json(request: Request, text: TextFile, head: list[str]) -> Source:
 
     if head[1:] and head[0].strip()[0] + head[0].strip()[-1] == "{}":
         return _of_records(request, lines, "line")
+    if head[1:] and all(map(_is_json_list, head)):
+        return RecordSource(request, lambda: ((at, _list_cells(own)) for at, own in lines()))
     whole = parsed("".join(bare()))
-    items = _json_rows(whole) if isinstance(whole, dict) else whole
+    items = _json_rows(whole, request) if isinstance(whole, dict) else whole
     assert isinstance(items, list)
     if all(isinstance(item, list) for item in items):
-        rows = [["" if cell is None else _flat_cell(cell) for cell in item] for item in items]
+        rows = list(map(_list_cells, items))
         return RecordSource(request, lambda: enumerate(rows, 1))
     return _of_records(request, lambda: enumerate(items, 1), "record")
 
 
-def _json_rows(whole: dict[str, object]) -> list[object]:
+def _json_rows(whole: dict[str, object], request: Request) -> list[object]:
     """The rows in an object: under one key, by column as pandas writes them, or itself."""
     values = list(whole.values())
     if isinstance(whole.get("columns"), list) and isinstance(rows := whole.get("data"), list):
         return [whole["columns"], *rows]
     lists = [own for own in values if isinstance(own, list)]
-    if len(lists) == len(values) > 1 and len(set(map(len, lists))) == 1:
+    tables = {
+        key: own
+        for key, own in whole.items()
+        if isinstance(own, list) and own and isinstance(own[0], dict | list)
+    }
+    are_columns = len(lists) == len(values) > 1 and len(set(map(len, lists))) == 1
+    if are_columns and len(tables) < len(values):
         return [dict(zip(whole, cells, strict=True)) for cells in zip(*lists, strict=True)]
-    if tables := [own for own in lists if own and isinstance(own[0], dict | list)]:
-        return max(tables, key=len)
+    if tables:
+        return _chosen_table(tables, request)
     if len(lists) == len(values) == 1:
         return [dict.fromkeys(whole, cell) for cell in lists[0]]
     columns = {name: own for name, own in whole.items() if isinstance(own, dict)}
     if len(columns) < len(values):
         return [whole]
-    if all(map(str.isdecimal, columns)) and not all(
-        map(str.isdecimal, next(iter(columns.values())))
-    ):
-        return values  # by row number
-    keys = dict.fromkeys(key for own in columns.values() for key in own)
-    return [{name: own.get(key) for name, own in columns.items()} for key in keys]
+    return _keyed_rows(columns)
+
+
+def _chosen_table(tables: dict[str, list[object]], request: Request) -> list[object]:
+    """That under the key which `sheet` names, or else the longest."""
+    label, options = request.label, request.options
+    if len(tables) > 1 and options.sheet:
+        if options.sheet not in tables:
+            raise ValueError(f"{label}: {no_such('key', options.sheet, list(tables))}")
+        return tables[options.sheet]
+    key = max(tables, key=lambda key: len(tables[key]))
+    if len(tables) > 1:
+        options.note(f"{label}: reading the key {key!r}; {options.spelled('sheet')} gives another.")
+    return tables[key]
+
+
+def _keyed_rows(outer: dict[str, dict[str, object]]) -> list[object]:
+    """Objects in an object. The rows' keys are those that are numbers, or else the more numerous.
+
+    Keys that are no numbers are kept, in a column called `key`.
+    """
+    inner = dict.fromkeys(key for own in outer.values() for key in own)
+    is_numbered = all(map(str.isdecimal, outer)), all(map(str.isdecimal, inner))
+    rows = outer
+    if (is_numbered[0], len(outer)) <= (is_numbered[1], len(inner)) or all(is_numbered):
+        rows = {key: {name: own.get(key) for name, own in outer.items()} for key in inner}
+    if any(is_numbered):
+        return list(rows.values())
+    return [{"key": key} | row for key, row in rows.items()]
 
 
 def _of_records(
@@ -144,8 +190,11 @@ def _flattened(record: dict[str, object], prefix: str = "") -> Iterator[tuple[st
             yield prefix + key, value
 
 
-def _flat_cell(cell: object) -> object:
-    return json.dumps(cell) if isinstance(cell, dict | list) else cell
+def _list_cells(row: object) -> list[object]:
+    return [
+        "" if cell is None else json.dumps(cell) if isinstance(cell, dict | list) else cell
+        for cell in (row if isinstance(row, list) else [row])
+    ]
 
 
 class _Libsvm(SlicedSource):

@@ -1,95 +1,30 @@
-"""Text files: their encoding, and cells between separators."""
+"""CSV and its relatives: cells between separators."""
 
 import contextlib
 import csv
-import io
 import itertools
 import math
-import os
 import re
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator
-from typing import BinaryIO
 
 import numpy as np
 
 from nearkin.tables import spelling
 from nearkin.tables.files import layout
 from nearkin.tables.files.layout import Row
+from nearkin.tables.files.lines import TextFile
 from nearkin.tables.files.records import Block, RecordSource
 from nearkin.tables.files.source import Request
 from nearkin.tables.spelling import folded
 
 LARGE_BYTES = 2**22  # a larger file repays loading Polars
-HEAD_BYTES = 2**22  # that decide the encoding
-# Likeliest first. More would be guessed wrongly more often than they are met. An option takes any.
-ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be cp1252 cp1251 cp932 gb18030 cp949"
 SEPARATORS = "::", "\t", ";", ",", "|"  # the rarer in ordinary text, the earlier
 SAMPLED_TEXT, LEAST_LINES = 2**17, 20  # characters and lines that show the separator
 SPACES = " "  # as a separator, it stands for any run of spaces and tabs
 _STAND_IN = "\x1f"  # for a longer separator, since the csv module takes one character
 _TAB_OR_QUOTED = re.compile(r'("[^"]*")|\t')
 csv.field_size_limit(2**24)
-
-
-class TextFile:
-    """The lines of a file, as often as they are wanted, but by one reader at a time."""
-
-    def __init__(self, request: Request, file: BinaryIO) -> None:
-        self._request, self._file, self.size = request, file, os.fstat(file.fileno()).st_size
-        self._text = io.TextIOWrapper(
-            file, request.options.encoding or self._encoding(), newline=""
-        )
-
-    def _encoding(self) -> str:
-        import charset_normalizer
-
-        head, (label, options) = (
-            self._file.read(HEAD_BYTES),
-            (self._request.label, self._request.options),
-        )
-        if len(head) == HEAD_BYTES and (end := head.rfind(b"\n")) > 0:
-            head = head[: end + end % 2]  # between two characters, in UTF-16 too
-        names = ENCODINGS.split()
-        matches = charset_normalizer.from_bytes(head, cp_isolation=names, threshold=0.5)
-        # The library ranks readings as if they were prose, and can put valid UTF-8 second.
-        found = min(
-            matches,
-            key=lambda each: (
-                each.encoding != "utf_8",
-                round(each.chaos, 1),
-                names.index(each.encoding),
-            ),
-            default=None,
-        )
-        if found is None:
-            raise ValueError(
-                f"{label} is not CSV or any other format that nearkin reads. If it is text, give "
-                f"{options.spelled('encoding')}."
-            )
-        name = found.encoding.replace("ascii", "utf_8")  # the rest of the file may need more
-        if not name.startswith("utf"):
-            options.note(f"{label} is read as {name}; {options.spelled('encoding')} gives another.")
-        return name.replace("_", "-")
-
-    @property
-    def done(self) -> float:
-        return 1.0 if self._file.closed else self._file.tell() / max(1, self.size)
-
-    def lines(self) -> Iterator[str]:
-        return itertools.chain.from_iterable(self._runs())
-
-    def _runs(self) -> Iterator[list[str]]:
-        self._text.seek(0)
-        try:
-            yield [self._text.readline().removeprefix("\ufeff")]
-            while lines := self._text.readlines(2**14):
-                yield lines
-        except UnicodeError as error:
-            raise ValueError(
-                f"{self._request.label} is not {self._text.encoding} ({error}). Give "
-                f"{self._request.options.spelled('encoding')}."
-            ) from None
 
 
 class TextSource(RecordSource):
@@ -99,7 +34,7 @@ class TextSource(RecordSource):
         self._text, self.label, given = text, request.label, request.options.separator
         head = list(itertools.islice(text.lines(), 2 * layout.LOOKED_AT))
         given = {"tab": "\t", "\\t": "\t", "space": SPACES}.get(given or "", given)
-        self._has_hint = head[0].rstrip("\r\n")[:-1] == "sep="  # Excel's own
+        self._has_hint = bool(head) and head[0].rstrip("\r\n")[:-1] == "sep="  # Excel's own
         if self._has_hint:
             given, head[0] = given or head[0][4], "\n"
         self.separator = given or choose_separator(head, request.wanted)
@@ -200,6 +135,8 @@ class _Splitter:
                 for cells in csv.reader(
                     feed(), delimiter=separator, strict=True, skipinitialspace=skips
                 ):
+                    if len(taken) > 1 and _are_whole_rows(taken, separator, len(cells)):
+                        raise csv.Error("a quote is left open")
                     yield self.line, cells
                     self.line += len(taken)
                     taken.clear()
@@ -212,6 +149,11 @@ class _Splitter:
                 self.line += 1
                 self.waiting.extendleft(reversed(taken[1:]))
                 taken.clear()
+
+
+def _are_whole_rows(lines: list[str], separator: str, width: int) -> bool:
+    """Whether each line of a TSV record is a full row, so that stray quotes have joined them."""
+    return separator == "\t" and width > 1 and all(line.count("\t") == width - 1 for line in lines)
 
 
 def _other_quoting(text: str, separator: str, skips_spaces: bool) -> list[str] | None:

@@ -12,7 +12,7 @@ from PIL import Image
 from nearkin.cli import main
 
 DOCS = Path(__file__).resolve().parent
-sys.path.append(str(DOCS.parent / "tests"))
+sys.path.append(str(DOCS.parent / "tests" / "support"))
 
 
 def run_guide():
@@ -36,6 +36,7 @@ def photograph_page():
         page.locator("#y").blur()
         page.wait_for_selector("#plot[aria-busy=false]")
         page.screenshot(path=DOCS / "pictures" / "explorer.png")
+        page.locator("#browser").screenshot(path="rows.png")
 
 
 if __name__ == "__main__":

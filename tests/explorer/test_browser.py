@@ -1,6 +1,7 @@
 """The page in headless Chromium, against the library's own predictions."""
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -17,14 +18,15 @@ from nearkin.plot import style
 
 PENGUINS = pd.read_csv(Path(__file__).parents[2] / "examples" / "penguins.csv")
 BILL = ["bill_length_mm", "bill_depth_mm"]
-FIXED = {"weights": "uniform", "metric": "euclidean", "learn_weights": False}
+FIXED = {"weights": "uniform", "learn_weights": False}
 MARKUP = "</script><b>$1 & \"'<!--<img src=x onerror=alert(1)>"
+pytestmark = pytest.mark.filterwarnings("ignore:.*gives the target away", "ignore:Held-out rows")
 TWO_FRAMES = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
 
-def page_of(frame, target, kind=nearkin.AutoKNNClassifier, **options):
+def page_of(frame, target, kind=nearkin.AutoKNNClassifier, k=15, metric="euclidean", **options):
     X, y = frame.drop(columns=target), frame[target]
-    return explore(kind(3, **FIXED).fit(X, y), X, y, **options)
+    return explore(kind(k, metric=metric, **FIXED).fit(X, y), X, y, **options)
 
 
 @pytest.fixture(scope="module")
@@ -165,8 +167,8 @@ def test_dragging_moves_the_query_its_neighbours_and_the_vote(show, penguins):
         assert page.inner_text("#prediction") == model.predict([point])[0]
         votes = page.locator(".vote .number").all_inner_texts()
         assert list(map(int, votes)) == (model.predict_proba([point])[0] * 15).round().tolist()
-        distances = list(map(float, page.locator("#nearest td.number").all_inner_texts()))
-        expected = model[-1].kneighbors(model[0].transform([point]), 7)[0][0]
+        distances = list(map(float, page.locator("#nearest .distance").all_inner_texts()))
+        expected = model[-1].kneighbors(model[0].transform([point]), 15)[0][0]
         assert distances == pytest.approx(expected, rel=0.006)
         seen.add(page.inner_text("#prediction"))
     page.mouse.up()
@@ -194,6 +196,9 @@ def test_a_phone_needs_no_sideways_scrolling_and_a_tap_moves_the_query(show, pen
     page.tap("#plot", position={"x": 0.7 * box["width"], "y": 0.85 * box["height"]})
     settle(page)
     assert page.inner_text("#prediction") == "Gentoo"
+    top = page.locator("#controls").bounding_box()["y"]
+    for part in "#prediction", "#score":
+        assert 0 < page.locator(part).bounding_box()["y"] - top < 300
 
 
 def test_means_equal_the_librarys(show):
@@ -216,8 +221,8 @@ def test_twelve_classes_named_with_markup_stay_text(show):
     assert answers(page, points) == model.predict(points).tolist()
     assert_map_equals(page, model)
     assert page.title() == page.text_content("h1") == page.text_content("#x-name") == MARKUP
-    assert page.text_content("#matrix tbody th") == "00" + MARKUP
-    assert (page.locator("img").count(), page.locator("script").count()) == (1, 2)
+    assert page.get_attribute("#matrix tbody th", "title") == "00" + MARKUP
+    assert (page.locator("img").count(), page.locator("script").count()) == (2, 2)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
@@ -230,13 +235,123 @@ def test_strays_vote_from_beyond_the_axes_and_columns_may_share_no_row(show):
     assert_map_equals(page, library(frame, ["a", "b"], "label", 15))
     assert "still voting: 1" in page.inner_text("#gaps")
     assert axis(page, "y")(1) < 2
+    page.click("#all")
+    assert axis(page, "y")(1) > 1000
     page.select_option("#across", label="early")
     page.select_option("#up", label="late")
     settle(page)
     assert page.inner_text("#reason") == "No row has both of these columns."
+    page.select_option("#up", label="b")
+    assert page.inner_text("#k-value") == "15"
 
 
 def test_it_works_inside_a_notebooks_frame(show):
     frame = show(page_of(PENGUINS, "species", columns=BILL)._repr_html_()).frame_locator("iframe")
     frame.locator("#plot[aria-busy=false]").click(position={"x": 20, "y": 20})
     frame.locator("#prediction", has_text="Adelie").wait_for()
+
+
+def test_all_neighbours_are_listed_by_their_rows_and_give_the_mean(show):
+    frame, columns = PENGUINS.dropna(subset="body_mass_g"), ["flipper_length_mm", "bill_depth_mm"]
+    page = show(page_of(frame, "body_mass_g", nearkin.AutoKNNRegressor, columns=columns).html)
+    assert answers(page, np.array([[207, 16.5]])) == ["4,712"]
+    rows = list(map(int, page.locator("#nearest .line").all_inner_texts()))
+    assert (len(rows), round(frame.body_mass_g.iloc[rows].mean())) == (15, 4712)
+    # The residuals lead to the full model's rows.
+    page.click("#rows-list tbody tr:nth-child(3)")
+    title, ring = page.inner_text("#case-title"), page.locator("#ring")
+    place = [ring.evaluate(f"(ring) => ring.offset{side}") for side in ("Left", "Top")]
+    page.click("#to-worst")
+    assert page.inner_text("#case-title") != title
+    page.click("#residuals", position=dict(zip("xy", place, strict=True)))
+    assert page.inner_text("#case-title") == title
+
+
+def test_the_matrix_and_the_suspects_lead_to_rows_beside_their_neighbours(show):
+    frame = PENGUINS.dropna().reset_index(drop=True)
+    page = show(page_of(frame, "sex").html)
+
+    def line(name):
+        return page.locator(f"#comparison tr:has(th:text-is('{name}')) td").all_inner_texts()
+
+    count = page.inner_text("#matrix [data-cell='0,1']")
+    page.click("#matrix [data-cell='0,1']")
+    assert page.locator("#rows-list tbody tr").count() == int(count)
+    assert "It is female, and was predicted to be male" in page.inner_text("#case-words")
+    rows = frame.loc[list(map(int, line("Row")))]
+    assert (line("island"), line("sex")) == (rows.island.tolist(), rows.sex.tolist())
+    assert list(map(float, line("bill_depth_mm"))) == rows.bill_depth_mm.tolist()
+    page.click("#to-suspects")
+    own, *others = line("sex")
+    assert len(others) == 7
+    assert others.count(own) <= 2
+
+
+def test_the_controls_keep_their_state_and_an_empty_box_gets_a_prompt(show):
+    columns = [*BILL, "body_mass_g"]
+    page = show(page_of(PENGUINS, "species", k=5, metric="manhattan", columns=columns).html)
+    assert (page.input_value("#k"), page.input_value("#metric")) == ("5", "manhattan")
+    page.fill("#x", "")
+    page.fill("#y", "19")
+    settle(page)
+    assert (page.inner_text("#prediction"), page.is_visible("#nearest")) == ("", False)
+    assert "Type a number for bill_length_mm" in page.inner_text("#reason")
+    page.fill("#x", "500")
+    page.press("#query", "ArrowUp")
+    assert query(page)[0] == 500 < axis(page, "x")(1)
+    page.fill("#k", "40")
+    page.select_option("#metric", "chebyshev")
+    page.select_option("#up", label="body_mass_g")
+    assert (query(page)[0], page.input_value("#k")) == (500, "40")
+    page.goto("data:text/html,elsewhere")
+    page.go_back()
+    settle(page)
+    assert page.input_value("#k") == page.inner_text("#k-value")
+    up = columns[int(page.input_value("#up"))]
+    assert page.inner_text("#y-name") == up
+    k, metric = int(page.input_value("#k")), page.input_value("#metric")
+    assert_map_equals(page, library(PENGUINS, [BILL[0], up], "species", k, metric))
+
+
+def test_a_far_class_is_on_the_plot_and_long_names_differ_in_the_dark_too(show):
+    frame = pd.DataFrame(np.random.default_rng(0).random((600, 2)), columns=["hour", "金額"])
+    ends = np.where(frame.index < 4, "fraud", np.where(frame.hour > 0.5, "late", "early"))
+    frame["label"] = [f"Customer complaint about the billing of {end}" for end in ends]
+    frame.loc[:3, "金額"] += 900
+    page = show(page_of(frame, "label", k=3, columns=["hour", "金額"]).html, color_scheme="dark")
+    assert axis(page, "y")(1) > 900
+    page.click("#most")
+    page.click("#closer")
+    assert 0.4 < axis(page, "y")(1) - axis(page, "y")(0) < 0.7
+    settle(page)
+    for names in ".vote .named", "#matrix .heading", "#matrix tbody th":
+        found = page.locator(names).all_inner_texts()
+        assert [text[-4:] for text in found] == ["arly", "raud", "late"]
+    corner = """(map) => {
+        const pen = new OffscreenCanvas(1, 1).getContext("2d");
+        pen.drawImage(map, 0, 0);
+        return pen.getImageData(0, 0, 1, 1).data[1];
+    }"""
+    assert page.eval_on_selector("#map", corner) < 100
+    page.emulate_media(color_scheme="light")
+    settle(page)
+    assert page.eval_on_selector("#map", corner) > 200
+
+
+@pytest.mark.parametrize(
+    ("targets", "pattern"),
+    [
+        (np.linspace(51.5, 51.508, 200), r"51\.50\d{1,3}"),
+        (np.linspace(1950, 2020, 200).round(), r"\d{4}(\.\d)?"),
+        (np.repeat([0, 5e4, 9e4], [197, 2, 1]), r"[\d,]+"),
+    ],
+)
+def test_digits_and_the_scale_suit_the_spread(show, targets, pattern):
+    frame = pd.DataFrame(np.random.default_rng(0).random((200, 2)), columns=["a", "b"])
+    page = show(page_of(frame.assign(y=targets), "y", nearkin.AutoKNNRegressor).html)
+    settle(page)
+    assert re.fullmatch(pattern, page.inner_text("#prediction"))
+    low, high = (
+        float(text[2:].replace(",", "")) for text in page.locator(".ends span").all_inner_texts()
+    )
+    assert high - low > np.ptp(targets) / 2

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,7 @@ def data(html):
 
 
 def matrix(html):
-    cells = re.findall(r'<td class="(?:none|right|wrong)"[^>]*>(\d+)', html)
+    cells = re.findall(r'<td class="(?:none|right|wrong)"[^>]*>(?:<button[^>]*>)?(\d+)', html)
     return np.array(cells, int).reshape(int(len(cells) ** 0.5), -1)
 
 
@@ -38,7 +39,7 @@ def test_it_holds_only_the_columns_that_it_offers(model):
     noise, area = data(html)["columns"]
     np.testing.assert_array_equal(np.array(noise["values"], float), FRAME.noise)
     assert area["values"] == FRAME.area.tolist()
-    assert not [text for text in ("987650", "42424", "Comedy", "cellar", "Bé") if text in html]
+    assert not [text for text in ("98765", "42424", "Comedy", "cellar", "Bé") if text in html]
     html = explore(model, FRAME.assign(secret=PRICE * 1e9), BAND).html
     assert "secret" not in html
     offered = data(html)["columns"]
@@ -86,7 +87,7 @@ def test_small_tables_and_those_without_numbers_get_a_page(rows, columns):
     X, y = FRAME[columns][:rows], PRICE[:rows]
     html = explore(nearkin.AutoKNNRegressor().fit(X, y), X, y).html
     assert "Residuals" in html
-    assert bool(data(html)) == ("area" in columns)
+    assert ("columns" in data(html)) == ("area" in columns)
 
 
 def test_bad_requests_are_refused(model):
@@ -125,3 +126,50 @@ def test_identifiers_that_look_like_numbers_stay_off_the_page():
     assert str(FRAME.area[0]) in page
     assert "731000977" not in page
     assert "88117" not in page
+
+
+def test_it_holds_an_identifier_or_free_text_only_if_that_is_named():
+    rows = FRAME[["home_id", "area", "town"]].assign(
+        mail=[f"p{n}@example.org" for n in range(120)],
+        remark=[f"rang Mrs Quill about flat {n % 40} again" for n in range(120)],
+    )
+    kinds = {"remark": "text", "mail": "category"}
+    model = nearkin.AutoKNNClassifier(3, column_kinds=kinds, **FIXED).fit(rows, BAND)
+    html = explore(model, rows, BAND).html
+    assert not [text for text in ("98765", "example.org", "Quill") if text in html]
+    assert re.search(r"it holds\s+band and area, town\.", html)
+    assert "Quill" in explore(model, rows, BAND, cells=["remark"]).html
+    assert "98765" in explore(model.fit(rows, BAND, ids="home_id"), rows, BAND).html
+
+
+def test_the_list_has_the_held_out_rows_worst_first_with_their_voters(model):
+    held = data(explore(model, FRAME, BAND).html)
+    cases, names = held["cases"], [each["name"] for each in held["classes"]]
+    rows, truth, said = model.held_out_
+    voters = dict(zip(rows.tolist(), model.held_out_voters_[0][:, :3].tolist(), strict=True))
+    lines = np.array(cases["lines"])
+    assert {lines[own["row"]]: lines[own["voters"]].tolist() for own in cases["held"]} == voters
+    assert [names[code] for code in cases["targets"]] == BAND[lines].tolist()
+    wrong = (truth != said).sum()
+    assert {lines[own["row"]] for own in cases["held"][:wrong]} == set(rows[truth != said])
+    sure = [own["sure"] for own in cases["held"][:wrong]]
+    assert sure == sorted(sure, reverse=True)
+    (area,) = (own["values"] for own in cases["columns"] if own["name"] == "area")
+    assert area == FRAME.area[lines].tolist()
+
+
+@pytest.mark.filterwarnings("ignore:Held-out rows")
+def test_a_sample_keeps_a_rare_class_whole(monkeypatch):
+    monkeypatch.setattr(view, "SHOWN_ROWS", 40)
+    X, y = FRAME[["area", "noise"]], np.arange(120) < 6
+    html = explore(nearkin.AutoKNNClassifier(3, **FIXED).fit(X, y), X, y).html
+    assert np.bincount(data(html)["targets"]).tolist() == [34, 6]
+    assert "more than their share of the rare classes" in html
+
+
+def test_a_model_of_format_1_gets_a_page():
+    old = nearkin.load(Path(__file__).parents[1] / "version1" / "homes-price.nearkin")
+    X, y, _ = homes(old.n_samples_fit_)
+    html = explore(old, X, y).html
+    assert "Residuals" in html
+    assert data(html)["cases"] is None

@@ -9,12 +9,13 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from scipy.spatial.distance import cdist
+from sklearn.datasets import load_iris
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import nearkin
 from nearkin import KNeighborsClassifier, KNeighborsRegressor, plot
-from nearkin.plot import maps, style
+from nearkin.plot import scene, style
 
 RANDOM = np.random.default_rng(0)
 ROWS, LABELS = RANDOM.random((40, 2)) * [1, 500], RANDOM.integers(3, size=40)
@@ -91,7 +92,7 @@ def test_panels_show_their_own_models_and_leave_the_given_one_alone():
 
 
 def test_a_query_is_joined_to_its_nearest_rows_even_in_a_sample(monkeypatch):
-    monkeypatch.setattr(maps, "DRAWN_ROWS", 5)
+    monkeypatch.setattr(scene, "DRAWN_ROWS", 5)
     ax = plot.neighbours(KNeighborsClassifier(3).fit(ROWS, LABELS), ROWS, LABELS, (2, 250), axes())
     nearest = ROWS[np.argsort(cdist([(2, 250)], ROWS)[0])[:3]]
     np.testing.assert_array_equal(
@@ -175,3 +176,67 @@ def test_calibration_draws_how_often_each_probability_came_true():
     assert abs(said - seen).mean() < 0.15
     with pytest.raises(ValueError, match="Give X and y"):
         plot.calibration(KNeighborsClassifier().fit(ROWS, LABELS))
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_iris_is_drawn_over_two_columns_with_the_others_held_and_stated(as_frame):
+    X, y = load_iris(return_X_y=True, as_frame=as_frame)
+    model = make_pipeline(StandardScaler(), KNeighborsClassifier(15)).fit(X, y)
+    ax = plot.decision_boundary(
+        model, X, y, axes(), columns=(2, 0), at={list(X)[3] if as_frame else 3: 2}
+    )
+    points = np.random.default_rng(0).uniform((1, 4.5), (7, 7.5), (200, 2))
+    rows = np.column_stack([points[:, 1], np.full(200, 3), points[:, 0], np.full(200, 2)])
+    said = model.predict(pd.DataFrame(rows, columns=X.columns) if as_frame else rows)
+    tints = [to_rgb(style.tint(code)) for code in said]
+    assert (abs(colours(ax, points) - tints).max(axis=1) < 0.01).mean() > 0.93
+    assert "= 3 (median)" in ax.texts[0].get_text()
+    assert ax.texts[0].get_text().endswith("= 2")
+    query = [6, 2.7, 5.1, 1.6]
+    ax = plot.neighbours(model, X, y, query, axes())
+    assert ax.get_xlabel() in ("x2", "petal length (cm)")
+    nearest = cdist([query], X, "seuclidean", V=np.var(X, axis=0))[0].argsort()[:15]
+    counts = np.bincount(y[nearest])
+    assert {f"class 1: {counts[1]}", f"class 2: {counts[2]}"} == set(
+        ax.get_title().split("\n")[1].split(", ")
+    )
+
+
+def test_a_category_is_held_at_its_commonest_value():
+    X = pd.DataFrame(ROWS, columns=["a", "b"]).assign(town=["Ayr"] * 10 + ["Bath"] * 30)
+    model = nearkin.AutoKNNRegressor(3).fit(X, ROWS.sum(axis=1) + 300 * (X.town == "Ayr"))
+    ax = plot.regression_surface(model, X, ROWS.sum(axis=1), axes(), columns=["b"])
+    xs, ys = ax.lines[0].get_data()
+    rows = pd.DataFrame({"a": X.a.median(), "b": xs[200:-200], "town": "Bath"})
+    np.testing.assert_array_equal(ys[200:-200], model.predict(rows))
+    assert "town = Bath (commonest)" in ax.texts[0].get_text()
+    with pytest.raises(ValueError, match="'town' is a category"):
+        plot.regression_surface(model, X, ROWS[:, 0], columns=["a", "town"])
+
+
+def test_regression_on_one_column_is_a_curve():
+    X, y = [[0], [1], [4]], [10, 20, 60]
+    model = KNeighborsRegressor(2).fit(X, y)
+    xs, ys = plot.regression_surface(model, X, y, axes()).lines[0].get_data()
+    np.testing.assert_array_equal(ys, np.where(xs < 2, 15, 40))
+    title = plot.neighbours(model, X, y, 3, axes()).get_title()
+    assert title == "k = 2 predicts 40\nneighbours from 20 to 60"
+    assert len(plot.compare_k(model, X, y, (1, 3), axes(2))[1].lines) == 1
+
+
+def test_neighbours_too_near_to_see_get_a_close_up_and_lie_above_the_query():
+    rows = np.vstack([ROWS, [[0.5, 250], [0.501, 250.1]]])
+    model = KNeighborsClassifier(2).fit(rows, y := np.append(LABELS, [0, 0]))
+    ax = plot.neighbours(model, rows, y, (0.5, 250.05), axes())
+    (inset,) = ax.child_axes
+    assert len(inset.collections[0].get_offsets()) == 2
+    assert np.ptp(inset.get_xlim()) < 0.01
+    assert max(line.zorder for line in inset.lines) < inset.collections[0].zorder
+
+
+def test_long_names_keep_the_part_in_which_they_differ():
+    stem = "Customer complaint about the billing of "
+    names = style.short_names([stem + "returns", stem + "delivery", "x" * 60 + "1", "x" * 60], 24)
+    assert names[:2] == ["Customer…returns", "Customer…delivery"]
+    assert len(set(names)) == 4
+    assert max(map(len, names)) <= 24

@@ -32,6 +32,8 @@ class SuspectLabels(Finding):
     suggestions: list[Any]  # the neighbours' class, for each of those
     shares: Array  # of the neighbours that have it
     checked: int
+    neighbours: NDArray[np.intp]  # of each of those rows, nearest first
+    distances: Array
 
 
 def suspect_labels(
@@ -65,9 +67,8 @@ def suspect_labels(
         )
     suggestions = [labels[code] for code in winners[outvoted]]
     is_many = len(outvoted) >= MANY * len(rows)
-    return SuspectLabels(
-        sentence, is_many, rows[outvoted], suggestions, shares[outvoted], len(rows)
-    )
+    figures = rows[outvoted], suggestions, shares[outvoted], len(rows)
+    return SuspectLabels(sentence, is_many, *figures, found[1][outvoted], found[0][outvoted])
 
 
 @dataclass(frozen=True, repr=False, eq=False)

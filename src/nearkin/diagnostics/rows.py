@@ -12,6 +12,8 @@ from nearkin.models.pipelines import steps
 from nearkin.tables.frames import Column, Table, plain_objects
 from nearkin.tables.inference import infer, read_as, read_new
 
+RARE_ROWS = 50
+
 
 def read_rows(table: Table, model: BaseEstimator | None) -> tuple[Table, dict[str, str]]:
     """The columns in use, read; and their kinds.
@@ -52,3 +54,15 @@ def sample(count: int, at_most: int, seed: int = 0) -> NDArray[np.intp]:
     if count <= at_most:
         return np.arange(count)
     return np.sort(np.random.default_rng(seed).choice(count, at_most, replace=False))
+
+
+def sample_by_class(codes: NDArray[np.intp], at_most: int) -> NDArray[np.intp]:
+    """As `sample`, but a rare class keeps `RARE_ROWS` rows, if half of the sample has room."""
+    if len(codes) <= at_most:
+        return np.arange(len(codes))
+    shuffled, sizes = np.random.default_rng(0).permutation(len(codes)), np.bincount(codes)
+    order = np.argsort(codes[shuffled], kind="stable")
+    ranks = np.empty(len(codes), np.intp)
+    ranks[order] = np.arange(len(codes)) - (np.cumsum(sizes) - sizes).repeat(sizes)
+    is_kept = ranks < min(RARE_ROWS, at_most // (2 * len(sizes)))
+    return np.sort(shuffled[np.argsort(~is_kept, kind="stable")[:at_most]])

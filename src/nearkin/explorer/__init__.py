@@ -1,8 +1,11 @@
 """One web page that explains a model: a view of two columns to play with, above the full report.
 
-view    the rows that the page carries      knn.js    the two-column model, and its map
-report  the full model's figures            view.js   drawing, dragging and the controls
-page.html and page.css lay them out.
+view     the rows of the view               knn.js     the two-column model, and its map
+cases    held-out rows and their neighbours  view.js    the view's state and controls
+report   the full model's figures            axis.js, draw.js, answer.js   its parts
+columns  which cells the page may hold       cases.js   the list of held-out rows
+targets  names, colours and row numbers      parts.js   what the scripts share
+page.html, view.html, cases.html and page.css lay them out.
 
 The page needs no network, and its policy forbids any.
 """
@@ -15,8 +18,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jinja2
+from sklearn.base import is_classifier
 
-from nearkin.explorer.report import report_parts
+from nearkin.explorer.cases import cases_data
+from nearkin.explorer.report import matrix_lines, report_parts
+from nearkin.explorer.targets import Targets
 from nearkin.explorer.view import view_data
 from nearkin.models.inputs import RowsLike
 from nearkin.models.pipelines import check_training_rows
@@ -26,6 +32,8 @@ from nearkin.storage import whole_file
 from nearkin.tables.frames import as_table
 
 __all__ = ["Page", "explore"]
+
+VIEW_SCRIPTS = "knn.js", "axis.js", "draw.js", "answer.js", "view.js"
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,17 +64,23 @@ def explore(
     y: RowsLike,
     *,
     columns: Sequence[str] | None = None,
+    cells: Sequence[str] | None = None,
     title: str | None = None,
 ) -> Page:
     """The page for a fitted Auto estimator and the rows that it learned from.
 
-    The page holds the target and the offered columns of up to 5,000 rows.
+    The page holds the target and some columns of some rows, and its last lines say which. It holds
+    no identifier, name or free text, unless that column is named here or in `fit`'s `ids`.
 
     Parameters
     ----------
     columns : list of str, optional
         The columns of numbers to offer as axes; the view opens on the first two. The default is the
-        12 that count most in the model. An empty list leaves out the view, and so every row.
+        12 that count most in the model. An empty list leaves out the view.
+    cells : list of str, optional
+        The columns in which to compare held-out rows with their neighbours. The default is
+        `columns` if that is given, or else the 16 that count most. An empty list leaves out those
+        rows, so `columns=[]` alone gives a page without any.
     title : str, optional
     """
     if not isinstance(model, Auto):
@@ -82,16 +96,28 @@ def explore(
     )
     jinja.filters |= {"figure": figure, "count": "{:,}".format, "percent": "{:.1%}".format}
     jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    css, *scripts = (
-        loader.get_source(jinja, name)[0] for name in ("page.css", "knn.js", "view.js")
-    )
-    script = "\n".join(scripts)
+    targets, summary = Targets(y, table, is_classifier(model)), model.summary()
+    view, report = view_data(model, table, targets, columns), report_parts(model, table, y, targets)
+    cells = columns if cells is None else [cells] if isinstance(cells, str) else cells
+    cases, suspects = None, report["findings"].get("SuspectLabels")
+    if cells is None or len(cells):
+        cases = cases_data(model, table, targets, cells, suspects)
+    if cases and report["residuals"]:
+        cases["chart"] = report["residuals"].places
+    data = targets.data(matrix_lines(summary.classes, targets.labels))
+    data |= (view or {}) | {"target": summary.target, "cases": cases}
+    scripts = ["parts.js", *(VIEW_SCRIPTS if view else []), *(["cases.js"] if cases else [])]
+    css, *sources = (loader.get_source(jinja, name)[0] for name in ("page.css", *scripts))
+    script = "\n".join(sources)
     page = jinja.get_template("page.html").render(
-        title=title or f"Predicting {model.summary().target} from nearest neighbours",
-        view=view_data(model, table, y, columns),
+        title=title or f"Predicting {summary.target} from nearest neighbours",
+        view=view,
+        cases=cases,
+        data=data,
+        is_from_file=table.origin is not None,
         css=css,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        **report_parts(model, table, y),
+        **report,
     )
     return Page(page)

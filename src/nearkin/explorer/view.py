@@ -1,59 +1,53 @@
-"""All the data that the page's script gets. It holds no cell that the view cannot show."""
+"""The data of the two-column view. It holds no cell that the view cannot show."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.colors import to_hex
 from scipy.stats import rankdata
-from sklearn.base import is_classifier
-from sklearn.preprocessing import StandardScaler
 
 from nearkin.base.arrays import Array
-from nearkin.diagnostics.rows import coded_targets, numbers, sample
-from nearkin.models.inputs import RowsLike
+from nearkin.diagnostics.rows import numbers, sample_by_class
+from nearkin.explorer.columns import NUMBER_KINDS, harmless, number_column
+from nearkin.explorer.targets import Targets
 from nearkin.models.tuning import Auto
-from nearkin.plot import style
 from nearkin.tables.frames import Table
-from nearkin.tables.identifiers import identity
 
 SHOWN_ROWS, OFFERED_COLUMNS = 5000, 12
 FEW_VALUES = 8  # a column with no more makes a poor first picture
 ALIGNED = 0.9  # so do two columns with this rank correlation
 FIRST_K, LARGEST_K = 15, 100
-RAMP_STEPS = 128
+METRICS = "euclidean", "manhattan", "chebyshev"  # as in knn.js
 
 
 def view_data(
-    model: Auto, table: Table, y: RowsLike, columns: Sequence[str] | None
+    model: Auto, table: Table, targets: Targets, columns: Sequence[str] | None
 ) -> dict[str, Any] | None:
-    """None if there are not two columns of numbers to show."""
-    rows = sample(len(table), SHOWN_ROWS)
+    """None if there are not two columns of numbers. It opens with the user's k and metric."""
+    codes = targets.values if targets.labels else np.zeros(len(table), np.intp)
+    rows = sample_by_class(codes, SHOWN_ROWS)
     names = _best_columns(model, table, rows) if columns is None else _checked(columns)
     if len(names) < 2:
         return None
-    labels, codes = coded_targets(y, len(table))
-    data = {
+    k = int(model.n_neighbors or min(math.isqrt(len(rows)) | 1, FIRST_K))
+    kept, every = np.bincount(codes[rows], minlength=codes.max() + 1), np.bincount(codes)
+    return {
         "columns": [_column(name, numbers(table[name])[rows]) for name in names],
-        "k": min(math.isqrt(len(rows)) | 1, FIRST_K),
-        "largestK": LARGEST_K,
+        "targets": targets.values[rows].tolist(),
+        "lines": targets.lines[rows].tolist(),
+        "k": k,
+        "largestK": max(k, LARGEST_K),
+        "metric": model.metric if model.metric in METRICS else METRICS[0],
+        "favoursRare": bool((kept / every > 1.5 * len(rows) / len(table)).any()),
     }
-    if is_classifier(model):
-        classes = [_class(label, code) for code, label in enumerate(labels)]
-        return data | {"targets": codes[rows].tolist(), "classes": classes}
-    ramp = list(map(to_hex, colormaps[style.COLOUR_MAP](np.linspace(0, 1, RAMP_STEPS))))
-    return data | {"targets": np.array(labels, float)[codes[rows]].tolist(), "ramp": ramp}
 
 
 def _best_columns(model: Auto, table: Table, rows: Array) -> list[str]:
     """The heaviest first, except that the first two should make a good picture."""
     weights = model.column_weights_
-    kinds = model.kinds_
-    # A model from an older file may use an identifier as a number.
-    numeric = [name for name in kinds if kinds[name] in ("number", "place")]
-    offered = [name for name in numeric if not identity(table, name)]
+    offered = itertools.islice(harmless(model, table, NUMBER_KINDS), 20 * OFFERED_COLUMNS)
     cells = {name: numbers(table[name])[rows] for name in offered}
     distinct = {name: len(np.unique(own[own == own])) for name, own in cells.items()}
     names = [name for name in cells if distinct[name] > 1]
@@ -83,20 +77,4 @@ def _checked(columns: Sequence[str]) -> list[str]:
 def _column(name: str, values: Array) -> dict[str, Any]:
     if np.isnan(values).all():
         raise ValueError(f"Column {name!r} holds no numbers, so it cannot be an axis.")
-    scaler = StandardScaler().fit(values[:, None])
-    return {
-        "name": name,
-        "values": np.where(np.isnan(values), np.array(None), values).tolist(),
-        "mean": float(scaler.mean_[0]),
-        "deviation": float(scaler.scale_[0]),
-    }
-
-
-def _class(label: object, code: int) -> dict[str, Any]:
-    corners = (style.shape(code)[:-1] * [1, -1]).round(2)  # a screen's y runs downwards
-    return {
-        "name": str(label),
-        "colour": style.colour(code),
-        "tint": style.tint(code),
-        "shape": "M" + "L".join(f"{x:zg},{y:zg}" for x, y in corners) + "Z",
-    }
+    return number_column(name, values)

@@ -1,6 +1,7 @@
 """Matplotlib pictures. Each draws on `ax`, or on a new figure, and returns the axes.
 
-maps    models of two columns
+maps    a model over one or two columns
+scene   which columns and rows those show
 curves  the k curve, calibration, errors, and distances by dimension
 style   colours, markers, and text that stays text
 """

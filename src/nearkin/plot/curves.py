@@ -19,7 +19,7 @@ from nearkin.plot import style
 
 DASHES = ("-", "--", "-.", ":")
 UNIFORM_DIMENSIONS, UNIFORM_ROWS = (2, 10, 100, 1000), 500
-DRAWN_ERRORS = 1500
+DRAWN_ERRORS, WORST_ERRORS = 1500, 300
 MOST_BINS, BIN_ROWS = 10, 30
 
 
@@ -145,14 +145,23 @@ def residuals(truth: ArrayLike, predictions: ArrayLike, ax: Axes | None = None) 
         raise ValueError(
             f"Give one prediction per target, not shapes {predictions.shape} and {truth.shape}."
         )
-    axes, rows = _chart(ax), sample(len(truth), DRAWN_ERRORS)
+    axes, rows = _chart(ax), drawn_errors(truth - predictions)
     errors = (truth - predictions)[rows]
     axes.scatter(predictions[rows], errors, s=12, color=style.colour(0), alpha=0.5, linewidths=0)
-    axes.locator_params(nbins=6)
+    axes.locator_params(nbins=5)
+    axes.ticklabel_format(useOffset=False)
     axes.axhline(0, color=style.INK, lw=1)
-    note = f" ({len(rows):,} of {len(truth):,} rows drawn)" * (len(rows) < len(truth))
+    note = f"\n({len(rows):,} of {len(truth):,} rows: the {WORST_ERRORS} worst, and a sample)"
+    note *= len(rows) < len(truth)
     style.label(axes, f"predicted{note}", "actual − predicted")
     return axes
+
+
+def drawn_errors(errors: Array) -> Array:
+    """The rows that `residuals` draws, in order: those with the largest errors, and a sample."""
+    order = np.argsort(-abs(errors), kind="stable")
+    worst, rest = order[:WORST_ERRORS], np.sort(order[WORST_ERRORS:])
+    return np.union1d(worst, rest[sample(len(rest), DRAWN_ERRORS - WORST_ERRORS)])
 
 
 def _chart(ax: Axes | None) -> Axes:

@@ -3,6 +3,8 @@
 No twelve colours are distinct to every eye, so each class has a shape as well.
 """
 
+import os
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +19,7 @@ COLOURS = (
     *("#332288", "#882255", "#999933", "#222222", "#aaaaaa"),
 )
 COLOUR_MAP = "viridis"
-INK, FAINT = "#1c2430", "#5b6675"
+INK, FAINT, QUERY = "#1c2430", "#5b6675", "#c1121f"
 TINT = 0.26  # how much of its colour a class's region has
 LONGEST_LABEL = 40
 # Matplotlib would otherwise typeset whatever stands between two dollar signs.
@@ -45,9 +47,20 @@ def colour(code: int) -> str:
     return COLOURS[code % len(COLOURS)]
 
 
-def tint(code: int) -> str:
-    red, green, blue = (1 - TINT * (1 - part) for part in to_rgb(colour(code)))
+def tint(code: int, paper: str = "white") -> str:
+    parts = zip(to_rgb(colour(code)), to_rgb(paper), strict=True)
+    red, green, blue = (under + TINT * (own - under) for own, under in parts)
     return to_hex((red, green, blue))
+
+
+def colour_range(values: NDArray[np.float64]) -> list[float]:
+    """The ends of a colour scale. A few extreme values would leave all the others one colour."""
+    low, high = np.quantile(values, [0.02, 0.98], method="nearest").tolist()
+    middle = np.median(values)
+    if 0 < len(rest := values[values != middle]) < len(values) / 5:  # nearly all are the same
+        first, last = np.quantile(rest, [0.1, 0.9], method="nearest").tolist()
+        low, high = min(float(middle), first), max(float(middle), last)
+    return [low, high]
 
 
 def shape(code: int) -> NDArray[np.float64]:
@@ -58,6 +71,25 @@ def shape(code: int) -> NDArray[np.float64]:
 def short(label: Any) -> str:
     text = str(label)
     return text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…"
+
+
+def short_names(labels: Sequence[Any], longest: int = LONGEST_LABEL) -> list[str]:
+    """Names that can be told apart. Long ones that start alike keep the part where they differ."""
+    texts = list(map(str, labels))
+    names = [text if len(text) <= longest else text[: longest - 1] + "…" for text in texts]
+    clashes: dict[str, list[int]] = {}
+    for at, name in enumerate(names):
+        clashes.setdefault(name, []).append(at)
+    for places in (own for own in clashes.values() if own[1:]):
+        shared = os.path.commonprefix([texts[at] for at in places])  # noqa: RUF071 (no paths)
+        head = longest // 3
+        word = shared.rfind(" ", len(shared) - head) + 1  # start at a word, if one is near
+        for at in places:
+            start, room = word or len(shared), longest - head - 1
+            rest = texts[at][start if word else min(start, len(texts[at]) - room) :]
+            names[at] = f"{shared[:head]}…{rest if len(rest) <= room else rest[: room - 1] + '…'}"
+    counts = Counter(names)
+    return [name if counts[name] == 1 else text for name, text in zip(names, texts, strict=True)]
 
 
 def new_axes(width: float, height: float, panels: int = 1) -> Any:

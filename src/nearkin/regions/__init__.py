@@ -1,6 +1,7 @@
 """Where a model of two columns predicts what, as Shapely geometry in the columns' own units.
 
 plane      the model, as a function of points
+slices     a model of many columns, with all but one or two held still
 box        the rectangle, and its map to the unit square, where the others work
 bisectors  the straight lines across which a Euclidean vote can change
 cells      polygons from those lines

@@ -25,6 +25,7 @@ from nearkin.models.pipelines import (
     steps,
 )
 from nearkin.models.tuning.notices import StrangeRowsWarning
+from nearkin.regions.slices import Slice
 from nearkin.tables.frames import make_frame
 
 PREDICTED_POINTS = 2**15  # at a time, which bounds the memory of their votes
@@ -92,7 +93,7 @@ class Plane:
         if count != 2:
             raise ValueError(
                 f"A picture has two axes, but the model uses {count} column{'s' * (count != 1)}. "
-                "Fit one on two columns of numbers."
+                "Fit one on two columns of numbers, or draw two of them with nearkin.plot."
             )
         for name, kind in kinds.items():
             if kind not in ("number", "place", "ignore"):
@@ -101,7 +102,7 @@ class Plane:
 
     def queries(self, points: Array) -> RowsLike:
         """Points of the plane, in the form that the model was fitted with."""
-        names = self.axes()
+        names = None if isinstance(self.model, Slice) else self.axes()
         return points if names is None else make_frame(zip(names, points.T, strict=True), None)
 
     def predict(self, points: Array) -> Array:

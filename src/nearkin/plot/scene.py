@@ -71,7 +71,11 @@ class Scene:
             low, high = known.min(axis=0), known.max(axis=0)
             if query is not None:
                 own = slice(len(names))
-                point = query[list(map(list(kinds).index, names))] if query[len(names) :].size else query
+                point = (
+                    query[list(map(list(kinds).index, names))]
+                    if query[len(names) :].size
+                    else query
+                )
                 low[own], high[own] = np.minimum(low[own], point), np.maximum(high[own], point)
             margin = MARGIN * np.where(high > low, high - low, np.maximum(abs(low), 1))
             bounds = *(low - margin), *(high + margin)

@@ -84,6 +84,7 @@ nav:
       - speed/first-run.md
       - speed/reading.md
       - speed/recommend.md
+      - speed/switch.md
       - speed/dask.md
       - speed/compatibility.md
   - Inside:

@@ -247,10 +247,12 @@ class AutoEstimator(TableEstimator):
 
     @property
     def n_samples_fit_(self) -> int:
+        """How many training rows the model has."""
         return self._summary.rows
 
     @property
     def n_neighbors_(self) -> int:
+        """The k in use."""
         return self._model.settings.k
 
     @property
@@ -260,6 +262,7 @@ class AutoEstimator(TableEstimator):
 
     @property
     def metric_(self) -> str:
+        """The name of the metric in use."""
         return self._model.settings.metric
 
     @property

@@ -111,6 +111,7 @@ class AutoKNNClassifier(ClassifierMixin, AutoEstimator):  # type: ignore[misc]
 
     @property
     def classes_(self) -> Array:
+        """The classes, in the order of the columns of `predict_proba`."""
         if self._labels is None:
             raise AttributeError("classes_ is set by fit.")
         return np.sort(self._labels)

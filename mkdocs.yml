@@ -17,7 +17,7 @@ validation:
 theme:
   name: material
   font: false # no page asks another server for anything
-  features: [content.code.copy, navigation.footer, navigation.top]
+  features: [navigation.footer, navigation.top, toc.integrate]
 
 markdown_extensions:
   - pymdownx.highlight
@@ -39,6 +39,7 @@ plugins:
             # Types are in the annotations, and some constructors are scikit-learn's own.
             docstring_options: { warn_missing_types: false, warn_unknown_params: false }
             filters: ["!^_", "!^(to|from)_state$"]
+            group_by_category: false
             inherited_members: true
             members_order: source
             merge_init_into_class: true

@@ -300,7 +300,7 @@ class Recommender(Saveable):
         held_out : float
             The share of the interactions to score on.
         random_state : int
-        split : {"latest", "random"}, optional
+        split : "latest" or "random", optional
             By default each user's latest are held out, if the table had times. A random share lets
             the model learn from a user's future, and can score twice as high.
         """

@@ -44,8 +44,8 @@ def read_table(
         Whether the columns have names. Otherwise they are `column_1` and so on.
     separator : str, optional
         Between cells, of any length. A space stands for any white space.
-    decimal : {".", ","}, optional
-    dates : {"day-first", "month-first"}, optional
+    decimal : "." or ",", optional
+    dates : "day-first" or "month-first", optional
     encoding : str, optional
     sheet : str, optional
         A worksheet, or a file in a .zip.
@@ -57,7 +57,7 @@ def read_table(
         Whether a row of empty cells is a record.
     baskets : bool
         Whether each line is a basket of items. The frame then has the columns `basket` and `item`.
-    library : {"pandas", "polars", "pyarrow"}, optional
+    library : "pandas", "polars" or "pyarrow", optional
         Of the frame. The default is pandas if it is installed, or else Polars.
 
     Examples

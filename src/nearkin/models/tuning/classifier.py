@@ -38,10 +38,11 @@ class AutoKNNClassifier(ClassifierMixin, AutoEstimator):  # type: ignore[misc]
     Parameters
     ----------
     n_neighbors : int, optional
-    weights : {"uniform", "distance", "gaussian", "exponential"}, optional
+        How many rows vote. By default it is chosen, up to 100.
+    weights : "uniform", "distance", "gaussian" or "exponential", optional
         If both this and `n_neighbors` are given, probabilities are plain shares of that vote.
         Otherwise they are calibrated.
-    metric : {"euclidean", "manhattan", "chebyshev", "cosine"}, optional
+    metric : "euclidean", "manhattan", "chebyshev" or "cosine", optional
         The first two are tried.
     learn_weights : bool
         Whether to try learning how much each column counts.
@@ -59,6 +60,11 @@ class AutoKNNClassifier(ClassifierMixin, AutoEstimator):  # type: ignore[misc]
         The most threads to use. The default is all usable cores.
     recall : float, optional
         Predict from approximate neighbours, as `Index` finds them. The held-out score does so too.
+
+    Attributes
+    ----------
+    curve_ : KCurve
+        The accuracy, or for a regressor the R², for each k.
 
     Examples
     --------

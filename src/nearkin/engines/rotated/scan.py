@@ -24,7 +24,7 @@ from nearkin.engines.rotated.panels import TAILS, Panels, stage_lines
 from nearkin.engines.rotated.probes import LIMIT, TAIL, Probes, word_of
 from nearkin.engines.rotated.tile import advance, fill_pack, make_pack
 from nearkin.engines.select import Collector, review
-from nearkin.jit.memory import Bundle, aligned, section, view
+from nearkin.jit.memory import Bundle, aligned, prefetch, section, view
 from nearkin.jit.routines import inlined, routine, separate
 from nearkin.jit.runtime import kernel
 from nearkin.jit.vector import (
@@ -43,6 +43,7 @@ from nearkin.jit.vector import (
 
 RUN = 16  # panels; their first stage and their scores stay in the first-level cache
 ONE, TWO, THREE = 1 << 8, 2 << 8, 3 << 8
+EXPECTED_LINES = 12
 HIGHEST_LIMIT = 3e38  # below the score of a panel's empty places
 
 
@@ -106,6 +107,8 @@ def visit(sweep: Sweep, collector: Collector, call: Any, start: int, stop: int) 
         cell, end = sweep.cells[start], start + 1
         while end < stop and sweep.cells[end] == cell:
             end += 1
+        if end < stop:
+            _expect(sweep.panels, sweep.edges[sweep.cells[end]])
         for first in range(sweep.edges[cell], sweep.edges[cell + 1], RUN):
             count = lesser(sweep.edges[cell + 1] - first, RUN)
             for at in range(start, end, size):
@@ -118,6 +121,17 @@ def visit(sweep: Sweep, collector: Collector, call: Any, start: int, stop: int) 
                         query, alive = lowest_bit(alive), alive & (alive - 1)
                         _offer(sweep, collector, call, slots[query], query, first, panel)
         start = end
+
+
+@inlined
+def _expect(panels: Panels, panel: int) -> None:
+    """Start to fetch the next cell. Small cells end before the hardware would notice them."""
+    if panel < len(panels.facts):
+        prefetch(panels.facts, panel)
+        prefetch(panels.numbers, panel * panels.stages.tile.rows)
+        first = panel * stage_lines(panels, 0)[1]
+        for line in range(first, lesser(first + EXPECTED_LINES, len(panels.lines))):
+            prefetch(panels.lines, line)
 
 
 @separate

@@ -35,10 +35,21 @@ def clusters(random, count):
     )
 
 
+def near_copies(random, count):
+    """Rows come in fours, as frames of a film do. A query has no such company."""
+    each = 4 if count == COUNT else 1
+    rows = surface(random, count // each).repeat(each, axis=0)
+    return rows + 0.1 * random.normal(size=rows.shape)
+
+
 KINDS = {
     "surface": surface,
     "clusters": clusters,
     "copies": lambda random, count: surface(random, count // 3).repeat(3, axis=0),
+    "heavy tails": lambda random, count: (
+        surface(random, count) / np.sqrt(random.chisquare(2, (count, 1)))
+    ),
+    "near copies": near_copies,
     "random": lambda random, count: random.normal(size=(count, 100)),
 }
 
@@ -118,11 +129,13 @@ def test_a_row_in_two_cells_is_listed_once(monkeypatch):
     assert 0.89 < recall_in(ids, brute_force(rows, queries)) < 1
 
 
-def test_the_graph_of_all_rows_leaves_each_out():
-    index, rows, _ = made("surface")
+@pytest.mark.parametrize("kind", ["surface", "near copies"])
+def test_the_graph_of_all_rows_leaves_each_out(kind):
+    index, rows, _ = made(kind)
     ids, table = index.search(None)[1][:500], brute_force(rows, rows[:500])
     np.fill_diagonal(table, np.inf)
     assert 0.94 <= recall_in(ids, table) < 1
+    assert index.measure_recall(k=1) >= 0.94
 
 
 @pytest.mark.parametrize("share", [0.5, 0.05, 0.001])

@@ -49,10 +49,10 @@ class Costs:
     dense_streamed_value: float = 2.7e-11  # reading a code from memory, once for each batch
     # The same on principal axes.
     rotated_build: float = 1e-2
-    rotated_build_axis_value: float = 4e-7  # finding the axes
+    rotated_build_axis_value: float = 1e-6  # finding the axes
     rotated_build_row: float = 5e-7
-    rotated_build_value: float = 2.5e-9
-    rotated_build_product: float = 1.5e-11  # of a value and an axis
+    rotated_build_value: float = 4e-9
+    rotated_build_product: float = 2.6e-11  # of a value and an axis
     rotated_call: float = 3e-5
     rotated_query_value: float = 1.2e-8
     rotated_neighbour: float = 3e-7

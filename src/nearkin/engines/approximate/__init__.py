@@ -15,8 +15,9 @@ import numpy as np
 
 from nearkin.base.arrays import Array, Floats, Ints, Mask, Numbers
 from nearkin.base.checks import stored
+from nearkin.base.progress import SEARCHING, run_stage
 from nearkin.base.results import Neighbours
-from nearkin.base.threads import pieces, run, thread_count
+from nearkin.base.threads import pieces, thread_count
 from nearkin.engines.angular import unit_rows
 from nearkin.engines.approximate.calibration import Calibration
 from nearkin.engines.approximate.lists import Design, Lists, check_design, make_lists
@@ -150,7 +151,7 @@ class ApproximateEngine:
                 outcomes[part][some.factors == 0] = LEFT
             idle.append(searcher)
 
-        run(answer, pieces(count, size), threads)
+        run_stage(SEARCHING, answer, pieces(count, size), threads)
         return outcomes
 
 

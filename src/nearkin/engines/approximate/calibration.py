@@ -37,10 +37,19 @@ SHORTFALL, STANDARD_ERRORS = 0.01, 4  # recall may fall so far short, if the sam
 
 
 @dataclass(frozen=True)
+class Sample:
+    queries: Rows
+    truth: Numbers  # each query's nearest rows
+    left_out: Mask  # those of them that are to be treated as if they were not in the index
+    first_group: int  # so many queries are of one kind, and the rest of another
+
+
+@dataclass(frozen=True)
 class Calibration:
     """Each array has a row for each query. Scores are as in `rotated.centres`."""
 
     count: int  # of the rows at the time
+    first_group: int  # as in `Sample`; the recall must hold for each group
     first_cells: Ints  # for a k up to `SMALL_K`, and above
     first_scores: Singles  # of the best rows in those cells: `SMALL_K` columns, then `MOST_K`
     sizes: Singles
@@ -79,7 +88,8 @@ class Calibration:
             steps, least = demand_of(rungs, LADDER, thrift), least * CLEARLY
             for spare in SPARES:
                 is_listed = self.places[:, :depth] < math.ceil(spare * (depth + 1))
-                margin = _least_margin(np.where(is_listed, demands, np.inf), recall)
+                groups = np.split(np.where(is_listed, demands, np.inf), [self.first_group])
+                margin = max(_least_margin(group, recall) for group in groups if len(group))
                 if margin == np.inf:
                     continue
                 counts = np.append(first, np.maximum(LADDER, first))[(steps <= margin).sum(axis=1)]
@@ -108,8 +118,8 @@ def _least_margin(margins: Singles, recall: float) -> float:
     return finding(wanted) if wanted <= 1 else math.inf
 
 
-def calibrate(lists: Lists, homes: Ints, queries: Rows, truth: Numbers, twins: Mask) -> Calibration:
-    """`truth` has each query's nearest rows, among which `twins` marks those to be left out."""
+def calibrate(lists: Lists, homes: Ints, sample: Sample) -> Calibration:
+    queries, truth, twins = sample.queries, sample.truth, sample.left_out
     count, cells = len(lists.numbers), len(lists.edges) - 1
     wanted = _without(truth, twins, MOST_K)
     first = [max(LEAST_FIRST_CELLS, round(rows * cells / homes.size)) for rows in FIRST_ROWS]
@@ -144,7 +154,7 @@ def calibrate(lists: Lists, homes: Ints, queries: Rows, truth: Numbers, twins: M
     *tables, tails = (np.concatenate(own) for own in zip(*(part[1] for part in parts), strict=True))
     tables = [table.astype(np.float32) if table.dtype.kind == "f" else table for table in tables]
     most_tail = max(0.02, 1.25 * float(np.quantile(tails, 0.995)))
-    return Calibration(count, np.array(first, np.int32), *tables, most_tail)  # type: ignore[call-arg, arg-type]
+    return Calibration(count, sample.first_group, np.array(first, np.int32), *tables, most_tail)  # type: ignore[call-arg, arg-type]
 
 
 def _cell_scores(lists: Lists, queries: Rows) -> tuple[Singles, Array, Array]:

@@ -286,17 +286,26 @@ def _last_grade(
     grades, nearest, scale = routes.grades[slot], routes.scales[slot][0], routes.scales[slot][1]
     if gap_of(nearest, kth, size, is_product) < least_gap:
         return GRADES
-    within, beyond, cells = -1, GRADES + 1, 0
+    # A grade is visited if its first cell could be within the margin, so none that is gets lost.
+    within, beyond = -1, GRADES + 1
     while beyond - within > 1:
-        grade, rank = (within + beyond) >> 1, routes.first_cells
-        for at in range(0, len(grades), SPAN):
-            rank += count_bits(bits(load(grades, at, SPAN) <= grade + LOWEST))
-        gap = gap_of(nearest + (grade + 0.5) / scale, kth, size, is_product)
+        grade = (within + beyond) >> 1
+        rank = routes.first_cells + _cells_up_to(grades, grade - 1) + 1
+        gap = gap_of(nearest + grade / scale, kth, size, is_product)
         if demand_of(gap, float(rank), thrift) <= margin:
-            within, cells = grade, rank
+            within = grade
         else:
             beyond = grade
+    cells = routes.first_cells + _cells_up_to(grades, within)
     return GRADES if cells > MOST_CELLS * len(grades) else within
+
+
+@inlined
+def _cells_up_to(grades: Array, grade: int) -> int:
+    count = 0
+    for at in range(0, len(grades), SPAN):
+        count += count_bits(bits(load(grades, at, SPAN) <= grade + LOWEST))
+    return count
 
 
 @kernel

@@ -330,9 +330,11 @@ def test_amounts_in_an_unknown_spelling_stop_the_command(run):
         ("predict a.csv --target y -o out.jsonl", "Cannot write .jsonl"),
         ("predict a.csv --target y --encoding hex", "no encoding 'hex'"),
         ("recommend a.csv --all --save ./out -o out", "a file of its own"),
+        ("search empty a.csv", "holds no rows"),
     ],
 )
 def test_what_cannot_be_done_is_refused_by_name(run, command, cause):
+    nearkin.Index(columns=1).save("empty")
     ran = run(command, a=FUEL)
     assert ran.status == 1
     assert cause in ran.err

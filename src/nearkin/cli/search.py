@@ -50,6 +50,8 @@ def run(options: Namespace) -> None:
     with watched(_show_indexing):
         rows = _rows(options)
     index, ids = rows.index, rows.ids
+    if not len(index):
+        raise ValueError(f"{options.rows} holds no rows to search.")
     k, done = options.k or min(USUAL_K, len(index)), 0
     check_k(k, len(index))
     size = STREAMED_BATCH if index.engine == "streamed" else FIRST_BATCH
@@ -114,7 +116,7 @@ def _rows(options: Namespace) -> Rows:
         return Rows(index, readers or None, names, bool(names), None)
     metric, wanted = options.metric or "euclidean", [options.id] if options.id else []
     with open_table(options.rows, read_options(options), wanted) as source:
-        ignored = [name for name in _ignored(options, source) if _has(source, name)]
+        ignored = [name for name in source.listed(options.ignore) if source.lookup(name)]
         if isinstance(source, ArraySource) and not (source.fields or options.id or ignored):
             return Rows(Index(source.array, metric, recall=options.recall), None, [], False, None)
         id_name = options.id and source.find(options.id)
@@ -148,22 +150,13 @@ def _radians(readers: list[ColumnReader], table: Table) -> Array:
     return np.asarray(np.radians(checked_degrees(columns, table).values))
 
 
-def _ignored(options: Namespace, source: Source) -> list[str]:
-    given = ([text] if source.match(text) else text.split(",") for text in options.ignore)
-    return [name.strip() for names in given for name in names]
-
-
-def _has(source: Source, name: str) -> bool:
-    return bool(source.match(name)) or (name.isdecimal() and 0 < int(name) <= len(source.names))
-
-
 def _query_columns(source: Source, rows: Rows, options: Namespace) -> dict[str, str]:
     """For each of the index's columns, its name among the queries. Names count if both have any."""
     known = {folded(name) for name in rows.names}
     ignored = [
         source.find(name)
-        for name in _ignored(options, source)
-        if _has(source, name)
+        for name in source.listed(options.ignore)
+        if source.lookup(name)
         or not (name.isdecimal() or {folded(name), *map(folded, options.ignore)} & known)
     ]
     ignored += [source.find(options.query_id)] if options.query_id else []

@@ -105,7 +105,7 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
         index = nw.maybe_get_index(nw.from_native(series, series_only=True))
         return len(used) == 1 and (index is None or used[0] not in index)
 
-    def _fit_aspects(self, read: Table) -> list[ColumnEncoder]:
+    def _fit_encoders(self, read: Table) -> list[ColumnEncoder]:
         return fit_encoders(self._readers, read)
 
     def to_state(self) -> dict[str, Any]:
@@ -169,7 +169,7 @@ class TableEncoder(TransformerMixin, TableEstimator):  # type: ignore[misc]
     def _fit(self, X: TableLike) -> TypedTable:
         self.__dict__.pop("_encoders", None)
         typed = self._choose_readers(as_table(X))
-        self._encoders = self._fit_aspects(typed.values)
+        self._encoders = self._fit_encoders(typed.values)
         return typed
 
     def transform(self, X: TableLike) -> NDArray[np.float64]:

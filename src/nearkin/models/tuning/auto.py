@@ -128,7 +128,7 @@ class AutoEstimator(TableEstimator):
             splitter,
             timeline and timeline.take(order),
             self._constraints(target),
-            self._fit_aspects,
+            self._fit_encoders,
         )
         results, name = study.run(), getattr(y, "name", None)
         self._order, self._held_out, self._later = order, results.held_out, results.later

@@ -176,12 +176,15 @@ class Source(ABC):
             raise ValueError(f"{self.label} has two columns called {name!r}. Rename one.")
         return name if name in found else found[0] if found else None
 
-    def find(self, name: str) -> str:
+    def lookup(self, name: str) -> str | None:
         """The column that the user means by a name, or by a position counted from 1."""
-        if found := self.match(name):
+        is_position = name.isdecimal() and 1 <= int(name) <= len(self.names)
+        return self.match(name) or (self.names[int(name) - 1] if is_position else None)
+
+    def find(self, name: str) -> str:
+        """As `lookup`, with an error if there is no such column."""
+        if found := self.lookup(name):
             return found
-        if name.isdecimal() and 1 <= int(name) <= len(self.names):
-            return self.names[int(name) - 1]
         if name.isdecimal() or not self.has_header:
             hint = f" If they have names, give {self.options.spelled('header', True)}."
             raise ValueError(
@@ -190,10 +193,13 @@ class Source(ABC):
             )
         raise ValueError(f"{self.label}: {no_such('column', name, self.names)}")
 
-    def find_all(self, given: Iterable[str]) -> list[str]:
-        """The columns in options that each give one, or several with commas between."""
+    def listed(self, given: Iterable[str]) -> list[str]:
+        """The names in options that each give one, or several with commas between."""
         names = ([text] if self.match(text) else text.split(",") for text in given)
-        return [self.find(name.strip()) for some in names for name in some]
+        return [name.strip() for some in names for name in some]
+
+    def find_all(self, given: Iterable[str]) -> list[str]:
+        return list(map(self.find, self.listed(given)))
 
     def columns_for(self, readers: Sequence[ColumnReader]) -> dict[str, str]:
         """For each column that a model's readers need, its name in this file."""

@@ -192,6 +192,6 @@ if __name__ == "__main__":
     parser.add_argument("--names", nargs="+", default=["places", "people"])
     parser.add_argument("--peers", nargs="+", default=list(PEERS))
     given = parser.parse_args()
-    warnings.filterwarnings("ignore", module="nearkin|sklearn|skrub")
+    warnings.simplefilter("ignore", UserWarning)
     with long_run():
         globals()[given.part](given)

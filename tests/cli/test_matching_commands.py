@@ -61,3 +61,9 @@ def test_similar_places(run):
         ran = run(f"similar a.csv {asked} -k 2", a=SHOPS.replace("name", "owner") + "Ada,68,20\n")
         found = {row["owner"]: float(row["distance"]) for row in ran.rows}
         assert found["East"] == pytest.approx(41.654, abs=1e-3)
+
+
+def test_one_column_of_full_names_is_not_cut_at_its_spaces(run):
+    names = "name\n" + "".join(f"Ann {letter}son\n" for letter in "BCDFGHJKLMNP")
+    ran = run("join b.csv a.csv", a=names, b="who\nann ksen\n")
+    assert ran.rows[0]["name"] == "Ann Kson"

@@ -91,6 +91,8 @@ def test_a_model_learns_from_every_kind_and_is_saved(tmp_path):
     assert list(model.kinds_.values()) == ["vector", "place", "place", "name", "text"]
     plain = KNeighborsClassifier().fit(VECTORS[:100], labels[:100])
     assert model.score(frame[100:], labels[100:]) >= plain.score(VECTORS[100:], labels[100:]) - 0.02
+    shares = nearkin.diagnostics.scale(frame, model).after
+    assert list(shares) == ["v", "lat", "firm", "note"]
     model.add(frame[100:110], labels[100:110]).save(tmp_path / "m")
     loaded = nearkin.load(tmp_path / "m")
     assert (loaded.predict_proba(frame) == model.predict_proba(frame)).all()
@@ -118,7 +120,7 @@ def test_text_is_recognised_and_found_in_any_script(cells, query):
 
 
 def test_shared_axes_keep_distances(monkeypatch):
-    monkeypatch.setattr(texts, "CHUNK", 7)
+    monkeypatch.setattr(texts, "CHUNK", 500)
     cells = [" ".join(f"w{n}" for n in RNG.integers(2000, size=12)) for _ in range(120)]
     column = as_column("x", [*cells, ""])
     encoder, rows = texts.Terms.fit_rows(column, "words")

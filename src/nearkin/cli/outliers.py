@@ -6,6 +6,7 @@ from nearkin.cli import console
 from nearkin.cli.columns import column_choices, read_options
 from nearkin.cli.destination import check_destination
 from nearkin.cli.output import open_results
+from nearkin.cli.output.results import listed
 from nearkin.models.cleaning.unusual import Ranking, rank
 from nearkin.tables import spelling
 from nearkin.tables.files import Sheet, open_table
@@ -33,8 +34,9 @@ def run(options: Namespace) -> None:
 
 
 def _report(sheet: Sheet, ranking: Ranking) -> str:
-    used = [f"{reader.name} ({reader.kind})" for reader in ranking.readers if reader.is_used]
-    unused = [f"{reader.name} ({reader.note})" for reader in ranking.readers if not reader.is_used]
+    kinds = {name: own.kind for own in ranking.readers if own.is_used for name in own.sources}
+    used = [f"{name} ({kind})" for name, kind in kinds.items()]
+    unused = [f"{own.name} ({own.note})" for own in ranking.readers if own.name not in kinds]
     lines = [f"Compared {len(sheet):,} rows by {', '.join(used)}"]
     lines += [f"Left out: {', '.join(unused)}"] * bool(unused)
     lines += ["", "The most unusual rows (an ordinary one scores about 1):"]
@@ -50,4 +52,5 @@ def _report(sheet: Sheet, ranking: Ranking) -> str:
 
 
 def _cell(sheet: Sheet, name: str, row: int) -> str:
-    return " ".join(spelling.label(sheet.columns[name][int(row)]).split())[:40] or "?"
+    (cell,) = listed(sheet.columns[name][int(row) : int(row) + 1])
+    return " ".join(spelling.label(cell).split())[:40] or "?"

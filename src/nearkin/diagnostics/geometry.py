@@ -50,6 +50,7 @@ def scale(X: RowsLike, model: BaseEstimator | None = None) -> Scale:
         encoder = TableEncoder(dict.fromkeys(table.columns, "ignore") | others).fit(table)
         for name, variance in zip(encoder.columns_, encoder.transform(table).var(0), strict=True):
             raw[name] = even[name] = raw.get(name, 0) + float(variance)
+    kinds = {name: kind for name, kind in kinds.items() if name in raw}  # a place counts once
     if not any(raw.values()):
         return Scale("No column varies, so all distances are 0.", True, {}, {})
     before, after = (

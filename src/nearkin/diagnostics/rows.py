@@ -30,7 +30,7 @@ def read_rows(table: Table, model: BaseEstimator | None) -> tuple[Table, dict[st
         known = dict(zip(table.columns, getattr(first, "kinds_", {}).values(), strict=False))
         typed = infer(table, dict.fromkeys(table.columns, "number") if is_bare else known)
         readers, read = typed.readers, typed.values
-    return read, {reader.name: reader.kind for reader in readers if reader.is_used}
+    return read, {name: own.kind for own in readers if own.is_used for name in own.sources}
 
 
 def numbers(column: Column) -> NDArray[np.float64]:

@@ -12,7 +12,7 @@ from nearkin.matching.columns import Choices, Compared, as_a_model_would, compar
 from nearkin.matching.joins import nearest_pairs
 from nearkin.matching.space import Space, encoded
 from nearkin.tables.frames import Table, as_table
-from nearkin.tables.inference import infer
+from nearkin.tables.kinds import recognise
 from nearkin.tables.texts import UNIT_OF
 
 
@@ -52,15 +52,14 @@ def like_cells(table: Table, cells: Mapping[str, str], k: int, choices: Choices)
 
 def like_text(table: Table, text: str, k: int, choices: Choices) -> Found:
     """By whichever of a row's texts and names is nearest. Rows that share nothing are left out."""
-    readers = infer(table, choices.kinds).readers
-    ignored = {name for name, kind in (choices.kinds or {}).items() if kind == "ignore"}
-    kinds = {each.name: each.kind for each in readers if each.kind in UNIT_OF}
-    kinds = kinds or {
-        each.name: "name"
-        for each in readers
-        if each.kind in ("category", "ignore") and each.name not in ignored
-        if table[each.name].codes is not None
+    given = choices.kinds or {}
+    found = {
+        name: given.get(name) or recognise(table, name).kind
+        for name, column in table.columns.items()
+        if column.codes is not None
     }
+    kinds = {name: kind for name, kind in found.items() if kind in UNIT_OF}
+    kinds = kinds or {name: "name" for name, kind in found.items() if kind == "category"}
     if not kinds:
         raise ValueError("The table has no column of text. Say which column the query is for.")
     has_text = "text" in kinds.values()

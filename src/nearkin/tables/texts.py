@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse
 
 from nearkin.base.arrays import Array, Floats, Ints, Mask, Numbers, Sparse
-from nearkin.base.threads import pieces, run, thread_count
+from nearkin.base.threads import run, thread_count
 from nearkin.tables import meaning, spelling, terms
 from nearkin.tables.column_encoders import MOST_WORDS, ColumnEncoder, scrambled
 from nearkin.tables.frames import Column, Table
@@ -21,8 +21,8 @@ from nearkin.tables.sample import Sample
 from nearkin.tables.vectors import Vector
 
 NAME_WORDS = 6  # on average; longer cells are text
-CHUNK = 2**13  # cells that are split at a time, so that the arrays stay in the cache
-SECONDS_PER_CELL = 2e-6
+CHUNK = 2**17  # letters that are split at a time, so that the arrays stay in the cache
+SECONDS_PER_LETTER = 1e-7
 SHARES = 4  # the axes that one term is spread over, so that no single collision matters
 MOST_CELLS, FEWEST_AXES = 2**26, 128  # a long table gets fewer axes
 _FIRST_LETTER = re.compile(r"(?<!\S)[^\W\d_]")
@@ -159,7 +159,9 @@ class Terms(ColumnEncoder):
 
 def _counted(cells: Array, split: terms.Splitter) -> tuple[terms.Keys, Sparse]:
     """The terms in order, and how often each cell has each."""
-    chunks, done = pieces(len(cells), CHUNK), dict[int, tuple[terms.Keys, Sparse]]()
+    ends = np.cumsum(np.fromiter(map(len, cells), np.int64, len(cells)) + 1)
+    edges = [*np.flatnonzero(np.diff(ends // CHUNK, prepend=-1)).tolist(), len(cells)]
+    chunks, done = list(map(slice, edges, edges[1:])), dict[int, tuple[terms.Keys, Sparse]]()
 
     def count(part: slice) -> None:
         owners, found = split(cells[part].tolist())
@@ -167,7 +169,7 @@ def _counted(cells: Array, split: terms.Splitter) -> tuple[terms.Keys, Sparse]:
         entries = np.ones(len(found), "f4"), (owners.astype(np.int32), places.astype(np.int32))
         done[part.start] = own, scipy.sparse.csr_array(entries, (part.stop - part.start, len(own)))
 
-    run(count, chunks, thread_count(None, (len(chunks) - 1) * CHUNK * SECONDS_PER_CELL))
+    run(count, chunks, thread_count(None, (len(chunks) - 1) * CHUNK * SECONDS_PER_LETTER))
     parts = [done[part.start] for part in chunks]
     keys = np.unique(np.concatenate([np.empty(0, np.uint64), *(own for own, _ in parts)]))
     blocks = [scipy.sparse.csr_array((0, len(keys)), dtype=np.float32)]

@@ -192,7 +192,7 @@ def choose_separator(lines: list[str], wanted: Collection[str]) -> str:
     first = folded(next((line for line in lines if line.strip()), "").strip().strip('"'))
     if not merits[best][0] and first in names:
         return ";" if best == "," else best  # one column, perhaps with decimal commas
-    if merits[SPACES][1] > 0.9 * len(cuts[SPACES]):
+    if merits[SPACES][1] > 0.9 * len(cuts[SPACES]) and not _are_phrases(cuts[SPACES]):
         if 2 * merits[best][1] < merits[SPACES][1]:
             return SPACES
         if best == "\t" and merits[SPACES] >= merits[best] and _hold_several_numbers(cuts[best]):
@@ -210,6 +210,12 @@ def _first_rows(lines: list[str], separator: str) -> list[list[str]]:
         except csv.Error:  # the lines may end within a cell, or this is not their separator
             pass
     return rows
+
+
+def _are_phrases(rows: list[list[str]]) -> bool:
+    """Whether a lone word stands over rows without numbers, as `name` does over full names."""
+    cells = (cell for cells in rows[1:LEAST_LINES] for cell in cells)
+    return len(rows[0]) == 1 and all(spelling.number(cell, ".") is None for cell in cells)
 
 
 def _hold_several_numbers(rows: list[list[str]]) -> bool:

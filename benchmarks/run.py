@@ -153,6 +153,12 @@ def read_options(doc, sections):
     return parser.parse_args()
 
 
+def replace_section(name, text):
+    page, start, end = ROOT / "docs" / "speed.md", f"<!-- {name} -->", f"<!-- /{name} -->"
+    before, rest = page.read_text("utf-8").split(start)
+    page.write_text(f"{before}{start}\n{text}\n{end}{rest.split(end)[1]}", "utf-8")
+
+
 def main():
     options = read_options(__doc__, SECTIONS)
     if READY not in os.environ:
@@ -163,12 +169,8 @@ def main():
         with long_run():
             text = measure(section, options.match, options.seed)
         if not options.match:
-            start, end = f"<!-- {section} -->", f"<!-- /{section} -->"
-            (page,) = (page for page in ROOT.glob("docs/*.md") if start in page.read_text("utf-8"))
-            before, rest = page.read_text("utf-8").split(start)
-            page.write_text(
-                f"{before}{start}\n{machine()}\n\n{text}\n{end}{rest.split(end)[1]}", "utf-8"
-            )
+            replace_section(section, text)
+            replace_section("machine", machine())
     return 0
 
 

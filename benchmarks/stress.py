@@ -11,6 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 from scipy.spatial.distance import cdist
 
@@ -84,12 +85,43 @@ def threads_64():
         list(pool.map(ask, [(*job, size) for job in jobs for size in (1, 5, 60)] * 100))
 
 
+def approximate_store_of_2_million():
+    mixing = RANDOM.standard_normal((10, 48), np.float32)
+    rows = np.tanh(RANDOM.standard_normal((2_000_200, 10), np.float32) @ mixing / 3)
+    rows, queries, tenants = rows[200:], rows[:200], np.arange(2_000_000) % 3
+    index = nearkin.Index(columns=48, dtype="float32", recall=0.95)
+    for ids in np.split(np.arange(len(rows)), 20):
+        index.upsert(rows[ids], ids, metadata={"tenant": tenants[ids]})
+    index.remove(np.arange(0, 60_000))
+    ids = index.search(queries, where={"tenant": 1})[1]
+    exact = index.search(queries, where={"tenant": 1}, recall=1)
+    kept = np.flatnonzero(tenants == 1)[20_000:]
+    check((exact[0][:9], kept.searchsorted(exact[1][:9])), rows[kept], queries[:9])
+    assert (ids[:, :, None] == exact[1][:, None]).any(axis=2).mean() > 0.93
+
+
+def table_jobs_on_300000_rows():
+    count = 300_000
+    size, group = RANDOM.normal(size=count), RANDOM.integers(5, size=count)
+    price = 3 * size + group + RANDOM.normal(size=count) / 10
+    price[7] = 1000
+    table = pd.DataFrame({"size": size, "group": np.array([*"abcde"])[group], "price": price})
+    assert nearkin.outliers(table)["row"].iloc[0] == 7
+    table.loc[7, "price"], gaps = 0, np.arange(10, count, 50)
+    filled = nearkin.impute(table.assign(price=table.price.mask(table.index.isin(gaps))))[0]
+    assert abs(filled["price"].to_numpy()[gaps] - price[gaps]).mean() < 0.2
+    joined = nearkin.join(table.iloc[::-3], table)
+    np.testing.assert_array_equal(joined["right_row"], np.arange(count)[::-3])
+
+
 JOBS = (
     odd_shapes_with_bounds_checked,
     more_than_2_to_the_31_cells,
     k_equal_to_n,
     classes_100000,
     threads_64,
+    approximate_store_of_2_million,
+    table_jobs_on_300000_rows,
 )
 
 

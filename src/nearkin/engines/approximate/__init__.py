@@ -19,7 +19,7 @@ from nearkin.base.progress import SEARCHING, run_stage
 from nearkin.base.results import Neighbours
 from nearkin.base.threads import pieces, thread_count
 from nearkin.engines.angular import unit_rows
-from nearkin.engines.approximate.calibration import Calibration
+from nearkin.engines.approximate.calibration import Calibration, seconds_for
 from nearkin.engines.approximate.lists import Design, Lists, check_design, make_lists
 from nearkin.engines.approximate.searcher import ANSWERED, HARD, LEFT, LONG_TAIL, Effort, Searcher
 from nearkin.engines.approximate.training import train
@@ -32,6 +32,7 @@ from nearkin.metrics.table import Metric
 
 BATCH_BYTES = 2**27  # of scratch space for all threads; a batch shares each cell's trip from memory
 LONGER = 4  # times the usual shortlist, for a query that the axes describe badly
+LEAST_RECALL = 0.8  # an engine that would save no time even at this recall is dropped
 MOST_EFFORTS = 256  # that are remembered
 _NOBODY = np.empty(0, np.int64)
 
@@ -53,7 +54,9 @@ class ApproximateEngine:
         """One that is calibrated on these queries, or else on rows; None if they defy it."""
         rows, threads = _as_rows(values, metric, n_jobs)
         trained = train(rows, metric, sample_queries, n_jobs, threads) if can_fuse() else None
-        return trained and cls(*trained, metric.unit)
+        engine = cls(*trained, metric.unit) if trained else None
+        pays = engine and any(engine.effort(k, LEAST_RECALL, len(values)) for k in (10, 1, 100))
+        return engine if pays else None
 
     def to_state(self, kept: Numbers) -> dict[str, Any]:
         """What `from_state` needs to give the same answers from these of the rows."""
@@ -132,9 +135,10 @@ class ApproximateEngine:
         self, queries: Array, effort: Effort, wanted: Wanted, found: Neighbours, n_jobs: int | None
     ) -> Array:
         (count, k), lists = found[1].shape, self._lists
-        threads = thread_count(n_jobs, count * (1e-5 + 2e-7 * effort.usual_cells))
-        each = len(lists.centres.numbers) + 80 * effort.shortlist + 32 * effort.usual_cells + 3000
-        rounds = -(-count * each // BATCH_BYTES)
+        threads = thread_count(
+            n_jobs, count * seconds_for(lists, effort.usual_cells, effort.shortlist)
+        )
+        rounds = -(-count * Searcher.bytes_per_query(lists, effort) // BATCH_BYTES)
         size, outcomes = -(-count // (rounds * threads)), np.empty(count, np.int32)
         idle: list[Searcher] = []
 

@@ -94,14 +94,19 @@ class Calibration:
                     continue
                 counts = np.append(first, np.maximum(LADDER, first))[(steps <= margin).sum(axis=1)]
                 visited = np.where(is_usual & (counts <= MOST_CELLS * cells), counts, cells).mean()
-                length, screened = math.ceil(spare * (k + 1)), lists.centres.stages.edges[-1]
-                seconds = costs.approximating(
-                    visited * rows, screened, length, lists.metric.columns
-                )
+                length = math.ceil(spare * (k + 1))
+                seconds = seconds_for(lists, visited, length)
                 if seconds < least and visited * rows < PAYING * self.count:
                     rule = max(margin, -1e30), thrift, math.ceil(visited), self.most_tail, least_gap
                     best, least = Effort(first, length, *rule), seconds
         return best
+
+
+def seconds_for(lists: Lists, cells: float, shortlist: int) -> float:
+    """For one query that visits so many cells."""
+    rows = cells * len(lists.panels.numbers) / (len(lists.edges) - 1)
+    screened = int(lists.centres.stages.edges[-1])
+    return costs.approximating(rows, screened, shortlist, lists.metric.columns)
 
 
 def _least_margin(margins: Singles, recall: float) -> float:

@@ -168,6 +168,11 @@ class Searcher:
         self._visit = visit.bind(sweep, shortlists, then=(EVERYONE, 0, 0))
         self._close = _close.bind(shortlists, self._row, self.scores, self.listed, then=(0,))
 
+    @staticmethod
+    def bytes_per_query(lists: Lists, effort: Effort) -> int:
+        """Roughly: its grades, its lists with their spare room, its visits and its probe."""
+        return len(lists.centres.numbers) + 80 * effort.shortlist + 32 * effort.usual_cells + 3000
+
     def for_queries(self, queries: Stored) -> Search:
         """A function that searches for so many of these queries. Without `out` it only lists."""
         reader, like = self._encoder.reader(queries), (np.empty((0, 0)), np.empty((0, 0), np.int64))

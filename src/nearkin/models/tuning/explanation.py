@@ -206,7 +206,7 @@ def _worded(plain: Any) -> type:
 
         def _repr_html_(self, **options: Any) -> str:
             words = "".join(f"<p>{html.escape(text)}</p>" for text in self._paragraphs())
-            return words + (plain._repr_html_(plain(self), **options) or "")  # noqa: SLF001
+            return words + (plain._repr_html_(plain(self), **options) or "")
 
         def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
             return plain, (plain(self),)

@@ -10,7 +10,7 @@ from samples import normal
 
 from nearkin.engines import costs, planner
 from nearkin.engines.pairwise import PairwiseEngine
-from nearkin.engines.planner import candidates, startup
+from nearkin.engines.planner import candidates, planned, startup
 from nearkin.metrics.table import EUCLIDEAN, find_metric
 
 
@@ -178,3 +178,8 @@ def test_after_a_warm_up_another_process_compiles_nothing(tmp_path):
     """
     assert python(warm, NUMBA_CACHE_DIR=str(tmp_path)) == "0"
     assert python(search, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["bits", "True", "0"]
+
+
+def test_sharing_work_among_threads_keeps_the_order_of_costs():
+    seconds = [planned._on_threads(time, 2) for time in np.geomspace(1e-3, 1, 50)]
+    assert (np.diff(seconds) > 0).all()

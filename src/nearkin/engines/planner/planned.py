@@ -271,4 +271,5 @@ class PlannedEngine(Engine):
 def _on_threads(seconds: float, n_jobs: int | None) -> float:
     if seconds <= SHARED_SECONDS:
         return seconds
-    return max(SHARED_SECONDS, seconds / thread_count(n_jobs, seconds))
+    # A longer job must still cost more, or the cheaper build would settle a false tie.
+    return SHARED_SECONDS + (seconds - SHARED_SECONDS) / thread_count(n_jobs, seconds)

@@ -84,3 +84,7 @@ def test_the_reference_has_every_public_name():
         own = importlib.import_module(f"nearkin.{name}").__all__
         public |= {f"{name}.{each}" for each in own if each not in nearkin.__all__}
     assert public - listed == set()
+
+
+def test_the_package_tells_its_version():
+    assert re.match(r"\d+\.\d+\.\d+", nearkin.__version__)

@@ -82,6 +82,8 @@ _MODULES = ("diagnostics", "distributed", "explorer", "plot")
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("nearkin")
     if name in _MODULES:
         return importlib.import_module(f"nearkin.{name}")
     if name in __all__:

@@ -185,3 +185,10 @@ def test_baskets_of_numbers_and_of_equal_lengths(run):
 )
 def test_a_table_with_gaps_is_not_taken_for_baskets(run, text):
     assert "basket" not in run("r.csv", "--all", r=text)[2]
+
+
+def test_a_files_only_dates_are_its_times_under_any_name(run):
+    table = RATINGS.assign(seen=pd.date_range("2024-01-01", periods=len(RATINGS), freq="h"))
+    expected = Recommender().fit(table, rating="rating").evaluate()
+    assert expected.split == "latest"
+    assert str(expected) in run("r.csv", "--evaluate", "--user", "7", r=table)[2]

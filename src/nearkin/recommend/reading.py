@@ -148,7 +148,14 @@ def _columns(given: TableLike, roles: Roles) -> tuple[Table, dict[str, str]]:
             [name for name in asked if isinstance(name, str)], table.columns.values(), strict=False
         )
         table = Table.of(replace(column, name=name) for name, column in pairs)
-    return table, _names(roles, table.columns, lambda name: table[name].values.dtype.kind == "M")
+    return table, _names(roles, table.columns, lambda name: _is_dated(table, name))
+
+
+def _is_dated(table: Table, name: str) -> bool:
+    """A file has no types, so there it is text that spells dates."""
+    if table[name].codes is None:
+        return table[name].values.dtype.kind == "M"
+    return recognise(table, name).kind == "date"
 
 
 def _names(roles: Roles, held: Collection[str], is_dated: Callable[[str], bool]) -> dict[str, str]:

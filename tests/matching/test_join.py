@@ -53,6 +53,12 @@ def test_other_names_libraries_and_indexes():
     assert join(left, pd.DataFrame(FIRMS)[:0], {"buyer": "firm"}).right_row.isna().all()
 
 
+def test_lists_of_strings_and_a_stray_word():
+    assert list(join(["Oslo", "Bern"], ["Berne", "Olso"]).value_right) == ["Olso", "Berne"]
+    with pytest.raises(ValueError, match="In the right table: Row 1, column 'n' is 'x'"):
+        join({"n": [1.5]}, {"n": ["1", "x", *["2"] * 30]})
+
+
 def test_places_are_joined_in_km_across_the_date_line():
     homes, shops = np.dstack(
         [RNG.uniform(55, 70, (2, 40)), RNG.uniform(350, 370, (2, 40)) % 360 - 180]

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nearkin.tables import spelling
-from nearkin.tables.frames import Column, Table
+from nearkin.tables.frames import Column, Table, TableLike, as_table
 from nearkin.tables.identifiers import identity, is_personal, name_words
 from nearkin.tables.inference import (
     GivenKinds,
@@ -81,6 +81,12 @@ class Compared:
         )
 
 
+def to_table(given: TableLike) -> Table:
+    """As `as_table`, but a list of strings is one column."""
+    is_column = isinstance(given, list | tuple) and any(isinstance(x, str) for x in given[:100])
+    return as_table({"value": given} if is_column else given)
+
+
 def compare(tables: Sequence[Table], choices: Choices) -> Compared:
     """Read the chosen columns of one table, or of two."""
     first, (tables, places) = tables[0], _aligned(tables, choices.on)
@@ -101,7 +107,14 @@ def compare(tables: Sequence[Table], choices: Choices) -> Compared:
         else:
             left_out[name] = "empty"
     kinds = {key: kind for key, kind in kinds.items() if left_out.keys().isdisjoint(_names(key))}
-    typed = [infer(table.without(left_out), kinds) for table in tables]
+    typed = []
+    for side, table in zip(("left", "right"), tables, strict=False):
+        try:
+            typed.append(infer(table.without(left_out), kinds))
+        except ValueError as error:
+            if table.origin or len(tables) == 1:  # a file's name is in the message
+                raise
+            raise ValueError(f"In the {side} table: {error}") from None
     return _compared(typed, weights, left_out, choices.embed)
 
 

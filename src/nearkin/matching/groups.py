@@ -13,12 +13,12 @@ from scipy.sparse.csgraph import connected_components
 from nearkin.base.arrays import Floats, Matrix, Numbers, Sparse
 from nearkin.base.results import Ragged
 from nearkin.index import Index
-from nearkin.matching.columns import Choices, Compared, On, compare
+from nearkin.matching.columns import Choices, Compared, On, compare, to_table
 from nearkin.matching.results import frame_of
 from nearkin.matching.space import Space, check_distance
 from nearkin.matching.threshold import usual_threshold
 from nearkin.tables.column_encoders import scrambled
-from nearkin.tables.frames import TableLike, as_table, row_numbers
+from nearkin.tables.frames import TableLike, row_numbers
 from nearkin.tables.inference import GivenKinds
 from nearkin.tables.options import TableWarning
 
@@ -53,7 +53,7 @@ def duplicates(
 
     Parameters
     ----------
-    table : a frame, a dict of columns or an array
+    table : a frame, a dict of columns, an array, or a list of strings
     on : a column's name or a list of names, optional
         The default is all columns but ids.
     max_distance : float, optional
@@ -68,7 +68,7 @@ def duplicates(
     >>> list(duplicates({"name": names}, max_distance=0.4)["row"])
     [0, 2]
     """
-    cells = as_table(table)
+    cells = to_table(table)
     check_distance(max_distance)
     compared = compare([cells], Choices(on, column_kinds, column_weights, embed))
     space = Space.of(compared)

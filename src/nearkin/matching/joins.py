@@ -11,10 +11,10 @@ import numpy as np
 from nearkin.base.arrays import Floats, Numbers
 from nearkin.base.threads import pieces
 from nearkin.index import Index
-from nearkin.matching.columns import Choices, On, compare
+from nearkin.matching.columns import Choices, On, compare, to_table
 from nearkin.matching.results import frame_of, side_names
 from nearkin.matching.space import Space, check_distance
-from nearkin.tables.frames import TableLike, as_table
+from nearkin.tables.frames import TableLike
 from nearkin.tables.inference import GivenKinds
 
 BATCH = 2**17  # left rows between two reports of progress
@@ -48,7 +48,7 @@ def join(
 
     Parameters
     ----------
-    left, right : frames, dicts of columns or arrays
+    left, right : frames, dicts of columns, arrays, or lists of strings
         The result comes from the library of `left`.
     on : a column's name, a list of names, or a dict from left names to right names, optional
         The default is the columns that both tables have, without ids.
@@ -66,7 +66,7 @@ def join(
     >>> list(found["firm_right"])
     ['ACME Ltd.', 'BOLT']
     """
-    tables = as_table(left), as_table(right)
+    tables = to_table(left), to_table(right)
     limit, k = check_distance(max_distance), _checked_k(k)
     space = Space.of(compare(tables, Choices(on, column_kinds, column_weights, embed)))
     pairs = nearest_pairs(space, len(tables[0]), k, limit)

@@ -67,7 +67,7 @@ class SparseEngine(BatchedEngine):
     def values(self) -> scipy.sparse.csr_array:
         return self._matrix
 
-    def warm_up(self, queries: scipy.sparse.csr_array) -> None:  # type: ignore[override]
+    def warm_up(self, queries: scipy.sparse.csr_array) -> None:
         super().warm_up(queries)
         short = scipy.sparse.eye_array(2, format="csr")
         SparseEngine(short, self._metric).nearest(short, 1, 1)

@@ -87,7 +87,7 @@ class _Reader:
 class Scratch(Bundle):
     """One thread's working space. Between queries, `gains`, `is_seen` and `entries` are zero."""
 
-    reader: type
+    reader: type[_Reader]
     postings: Postings
     gains: Floats
     is_seen: NDArray[np.uint8]

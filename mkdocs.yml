@@ -82,6 +82,7 @@ nav:
       - speed.md
       - speed/index.md
       - speed/quality.md
+      - speed/gaps.md
       - speed/first-run.md
       - speed/reading.md
       - speed/recommend.md

@@ -173,3 +173,20 @@ def test_a_model_of_format_1_gets_a_page():
     html = explore(old, X, y).html
     assert "Residuals" in html
     assert data(html)["cases"] is None
+
+
+def test_every_kind_of_column_gets_a_page():
+    random = np.random.default_rng(0)
+    rows = FRAME.assign(
+        lat=50 + random.random(120),
+        lon=random.random(120),
+        vector=list(random.random((120, 8))),
+        owner=[f"Ann Quill{n % 50}" for n in range(120)],
+    )
+    kinds = {("lat", "lon"): "place", "vector": "vector", "owner": "name"}
+    model = nearkin.AutoKNNRegressor(3, column_kinds=kinds, **FIXED).fit(rows, PRICE)
+    html = explore(model, rows, PRICE).html
+    shown = {column["name"] for column in data(html)["cases"]["columns"]}
+    assert {"lat", "lon", "town", "tags"} <= shown
+    assert not shown & {"vector", "owner", "home_id"}
+    assert "Quill" not in html

@@ -12,6 +12,7 @@ function readTheme() {
     ink: style.getPropertyValue("--ink").trim(),
     paper: style.getPropertyValue("--paper").trim(),
     channels: palette.map((hex) => [1, 3, 5].map((at) => parseInt(hex.substr(at, 2), 16))),
+    edge: isDark && data.ramp ? 0.25 : 0.125, // of a marker's radius; the ramp's low end is dark
     border: isDark ? 1.9 : 0.62, // multiplies a region's colour along its edge
   };
 }
@@ -69,7 +70,7 @@ function drawRows() {
   const isRare = (row) => classes.length && sizes[targets[row]] < RARE * targets.length;
   for (const row of [...targets.keys()].sort((a, b) => isRare(a) - isRare(b))) {
     const own = isRare(row) ? Math.max(radius, 3.5) : radius;
-    drawMarker(pen, place(xs[row], ys[row]), targets[row], own, own / 8);
+    drawMarker(pen, place(xs[row], ys[row]), targets[row], own, own * theme.edge);
   }
 }
 

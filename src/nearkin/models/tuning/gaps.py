@@ -40,7 +40,10 @@ HINT_AXES, HINT_ROWS, RIDGE = 256, 4000, 2.0  # of the regression
 
 @dataclass(frozen=True)
 class StoredCells(Mapping[str, Column]):
-    """The columns of the user's table, in the index's order. Each is read when it is asked for."""
+    """The columns of the user's table, in the index's order. Each is read when it is asked for.
+
+    Texts that a sentence model reads are left out, since reading those again could take minutes.
+    """
 
     readers: Sequence[ColumnReader]
     table: Table
@@ -49,7 +52,8 @@ class StoredCells(Mapping[str, Column]):
     @cached_property
     def _by_name(self) -> dict[str, ColumnReader]:
         kept = self.table.columns.keys()
-        return {own.name: own for own in self.readers if own.is_used and kept >= set(own.sources)}
+        usable = (own for own in self.readers if own.is_used and not own.model)
+        return {own.name: own for own in usable if kept >= set(own.sources)}
 
     def __getitem__(self, name: str) -> Column:
         return read_new([self._by_name[name]], True, self.table, "the model")[name].take(self.order)

@@ -38,6 +38,12 @@ def test_join_keeps_rows_without_a_match(run):
     assert (ran.rows[0]["year"], ran.rows[0]["year_right"]) == ("1", "1996")
 
 
+def test_join_points_out_far_matches(run):
+    ran = run("join b.csv a.csv -o out.csv", a=FILMS, b="title\nBig Nigt\nCasablanca\n")
+    assert "For 1 of 2 left rows, even the nearest" in ran.err
+    assert "Wrote 2 rows" in ran.err
+
+
 def test_duplicates_state_their_threshold(run):
     ran = run("duplicates a.csv", a=FILMS + FILMS.splitlines()[2].replace("meal", "mael"))
     assert [(row["row"], row["group"]) for row in ran.rows] == [("1", "0"), ("3", "0")]

@@ -85,18 +85,27 @@ def test_vectors_with_gaps_and_faults():
 def test_a_model_learns_from_every_kind_and_is_saved(tmp_path):
     labels = VECTORS[:, 0] > 0
     frame = pd.DataFrame({"v": LISTS, "lat": RNG.uniform(0, 9, 150), "lon": RNG.uniform(0, 9, 150)})
-    frame["firm"] = [f"Firm {n}a Ltd" for n in range(150)]
+    frame["product"] = [f"Firm {n}a Ltd" for n in range(150)]
     frame["note"] = [f"some words, number {n}" for n in range(150)]
     model = nearkin.AutoKNNClassifier().fit(frame[:100], labels[:100])
     assert list(model.kinds_.values()) == ["vector", "place", "place", "name", "text"]
     plain = KNeighborsClassifier().fit(VECTORS[:100], labels[:100])
     assert model.score(frame[100:], labels[100:]) >= plain.score(VECTORS[100:], labels[100:]) - 0.02
     shares = nearkin.diagnostics.scale(frame, model).after
-    assert list(shares) == ["v", "lat", "firm", "note"]
+    assert list(shares) == ["v", "lat", "product", "note"]
     model.add(frame[100:110], labels[100:110]).save(tmp_path / "m")
     loaded = nearkin.load(tmp_path / "m")
     assert (loaded.predict_proba(frame) == model.predict_proba(frame)).all()
     assert loaded.explain(frame[105:106]).v[0] == LISTS[105]
+
+
+def test_peoples_names_reach_no_saved_model_unless_their_kind_is_given(tmp_path):
+    table = {"Name": [f"Zabriskie{n}, Mr. Owen" for n in range(20)], "x": VECTORS[:20, 0]}
+    for kinds in None, {"Name": "name"}:
+        model = nearkin.AutoKNNRegressor(column_kinds=kinds).fit(table, VECTORS[:20, 1])
+        model.save(tmp_path / "m")
+        assert (b"Zabriskie" in (tmp_path / "m").read_bytes()) == bool(kinds)
+    assert TableEncoder().fit(table).left_out_ == {"Name": "an id"}
 
 
 def test_names_match_whatever_the_case_accents_and_slips():

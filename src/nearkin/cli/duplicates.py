@@ -40,3 +40,5 @@ def run(options: Namespace) -> None:
             *sheet.take(found.rows).columns.values(),
         ]
         results.write(list(zip(names, cells, strict=True)))
+    if options.output not in (None, "-"):
+        console.say(f"Wrote {results.count:,} rows to {options.output}.")

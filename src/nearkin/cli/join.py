@@ -17,6 +17,8 @@ from nearkin.matching.space import Space
 from nearkin.tables.files import Sheet, Source, open_table
 from nearkin.tables.frames import uniquely_named
 
+FAR = 0.5  # on the scale where unrelated rows are about 1 apart
+
 
 def run(options: Namespace) -> None:
     check_destination(options.output, options.left, options.right)
@@ -41,6 +43,14 @@ def run(options: Namespace) -> None:
         results.write(list(zip(names, cells, strict=True)))
     if is_alone.any():
         console.note(f"{is_alone.sum():,} of {len(left):,} left rows have no match.")
+    firsts = pairs.distances[np.unique(pairs.left, return_index=True)[1]]
+    if limit is None and space.power == 2 and (far := int((firsts > FAR).sum())):
+        console.note(
+            f"For {far:,} of {len(left):,} left rows, even the nearest row is over {FAR} away, and "
+            f"may be unrelated. --max-distance {FAR} leaves those without a match."
+        )
+    if options.output not in (None, "-"):
+        console.say(f"Wrote {results.count:,} rows to {options.output}.")
 
 
 def _whole(path: str, options: Namespace, wanted: list[str]) -> Sheet:

@@ -26,6 +26,7 @@ from nearkin.tables.inference import (
 )
 from nearkin.tables.kinds import KINDS, recognise
 from nearkin.tables.places import find_places
+from nearkin.tables.reader import AN_ID
 from nearkin.tables.sample import LOOKED_AT
 from nearkin.tables.texts import NAME_WORDS, UNIT_OF, mean_words
 
@@ -119,9 +120,11 @@ def compare(tables: Sequence[Table], choices: Choices) -> Compared:
 
 
 def as_a_model_would(table: Table, choices: Choices) -> Compared:
-    """Read one table's columns as `TableEncoder` does."""
+    """Read one table's columns as `TableEncoder` does; but with names, as nothing is saved."""
     weights = checked_weights(choices.weights, table)
     typed = infer(table, weighted_kinds(by_name(choices.kinds, table), weights, table))
+    ids = [reader.name for reader in typed.readers if reader.note == AN_ID]
+    typed = infer(typed, {name: "name" for name in ids if recognise(table, name).kind == "name"})
     used = {name for reader in typed.readers if reader.is_used for name in reader.sources}
     left_out = {reader.name: reader.note for reader in typed.readers if reader.name not in used}
     return _compared([typed], weights, left_out, choices.embed)

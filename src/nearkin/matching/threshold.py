@@ -17,7 +17,7 @@ NEIGHBOURS, MAY_BE_DUPLICATES = 24, 8  # K; and the nearest of them, which say n
 BY_CHANCE, IN_ALL = 0.001, 0.1  # neighbours within the threshold: for each row, or in a small table
 # The most that it can be, as a share of the usual R, by the number of varied texts and names. Names
 # come in families, such as a film's sequels, so one alone is weak evidence.
-FARTHEST = 0.35, 0.35, 0.45, 0.55, 0.65, 0.75
+FARTHEST = 0.35, 0.3, 0.45, 0.55, 0.65, 0.75
 FEW_ROWS, TEXT_POWER = 50, 6.0  # so few rows cannot show D; for texts it is at least about this
 
 

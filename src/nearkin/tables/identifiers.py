@@ -43,6 +43,9 @@ _PRIVATE = re.compile(
     r"( (no|nr|num|number|address|addr|hash))?( ?\d)?"
     rf"|(first|last|full|given|family|sur|{_PERSON}) ?name"
 )
+_OF_THINGS = re.compile(
+    r"(.* )?(title|headline|description|text|product|item|film|movie|book|song)( name)?"
+)
 _ROW_NUMBER = re.compile(r"|unnamed 0( \d)?|level 0|index level 0|row( (no|num|number))?|s?l? ?no")
 _MEASURE = re.compile(
     r"(.* )?(day|doy|week|month|quarter|year|yr|date|time|timestamp|ts|t|hour|minute|second|period"
@@ -116,6 +119,14 @@ def is_personal(column: Column) -> bool:
     cells = column.values[:20]
     are_addresses = 2 * sum(isinstance(cell, str) and "@" in cell for cell in cells) > len(cells)
     return are_addresses or bool(_PRIVATE.fullmatch(name_words(column.name)))
+
+
+def may_name_people(read: Column) -> bool:
+    """Whether a column of names has mostly different ones, under no header such as `title`."""
+    labels, codes = read.coded()
+    counts = np.bincount(codes, minlength=len(labels))[labels.astype(bool)]
+    is_varied = 2 * np.count_nonzero(counts) > counts.sum()
+    return bool(is_varied) and not _OF_THINGS.fullmatch(name_words(read.name))
 
 
 def are_distinct_labels(read: Column) -> bool:

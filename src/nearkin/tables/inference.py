@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nearkin.tables import meaning, spelling
 from nearkin.tables.column_encoders import ColumnEncoder
 from nearkin.tables.frames import Column, Rows, Table, TableLike, as_table, no_such
-from nearkin.tables.identifiers import Identity, are_distinct_labels, identity
+from nearkin.tables.identifiers import Identity, are_distinct_labels, identity, may_name_people
 from nearkin.tables.kinds import KINDS, recognise
 from nearkin.tables.labels import plain_labels
 from nearkin.tables.places import find_places, find_places_by_name
@@ -185,6 +185,8 @@ def _inferred(table: Table, name: str) -> _Typed:
     reader, read, shown = _learned(reader, table, False)
     if reason := _sameness(read):
         return ColumnReader(name, "ignore", reason), None, shown
+    if reader.kind == "name" and may_name_people(read):
+        return _left_out(table, name, AN_ID, Identity.UNIQUE)
     if reader.kind == "category" and are_distinct_labels(read):
         if reader.note.startswith("not read as dates"):
             return _left_out(table, name, "not read as dates: day or month could be first")

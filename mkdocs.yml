@@ -85,6 +85,7 @@ nav:
       - speed/gaps.md
       - speed/first-run.md
       - speed/reading.md
+      - speed/matching.md
       - speed/recommend.md
       - speed/switch.md
       - speed/dask.md

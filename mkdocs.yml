@@ -88,6 +88,7 @@ nav:
       - speed/matching.md
       - speed/recommend.md
       - speed/switch.md
+      - speed/pictures.md
       - speed/dask.md
       - speed/compatibility.md
   - Inside:

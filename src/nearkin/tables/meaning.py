@@ -128,4 +128,4 @@ def _lacks_files(name: str) -> str:
 
 def _require_extra() -> None:
     if not all(map(importlib.util.find_spec, ("huggingface_hub", "onnxruntime", "tokenizers"))):
-        raise ValueError('Text by meaning needs an extra: pip install "nearkin[embed]".')
+        raise ValueError("Text by meaning needs an extra: install nearkin with [embed].")

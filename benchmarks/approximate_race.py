@@ -83,32 +83,44 @@ def frontier(points, column):
     return np.array(kept[::-1]).T
 
 
-def time_at(points, column, target):
-    """Between two settings, as if one had been tuned to the target."""
+def time_at(points, column, target, *, is_tuned):
+    """A peer's lies between two settings, as if one had been tuned. nearkin's is as measured."""
     recalls, times = frontier(points, column)
     if recalls[-1] < target - 0.001:
         return np.inf
+    if not is_tuned:
+        return times[np.argmax(recalls >= target - 0.001)]
     return np.exp(np.interp(-np.log(1 - target), -np.log(1.0001 - recalls), np.log(times)))
 
 
 def report():
     import matplotlib.pyplot as plt
 
-    figure, panes = plt.subplots(1, len(DATA), figsize=(13, 3.4), layout="constrained")
+    figure, panes = plt.subplots(1, len(DATA), figsize=(13, 3.4), layout="constrained", sharey=True)
     print("| Data | Index | Build | Recall 0.95 | Recall 0.99 |\n|---|---|--:|--:|--:|")
     for data, pane in zip(DATA, panes, strict=True):
         for colour, name in enumerate(CONTESTANTS):
             if not record(data, name).exists():
                 continue
             found = json.loads(record(data, name).read_text())
-            times = [[time_at(found["points"], at, t) for at in (1, 2)] for t in TARGETS]
+            is_peer = name != "nearkin"
+            times = [
+                [time_at(found["points"], at, t, is_tuned=is_peer) for at in (1, 2)]
+                for t in TARGETS
+            ]
             cells = [f"{a:.1f} / {b:.0f}" if a < np.inf else "not reached" for a, b in times]
             print(f"| {data} | {name} | {found['build']:.1f} s | {' | '.join(cells)} |")
             recalls, batch = frontier(found["points"], 1)
-            pane.plot(1 - recalls, 1e6 / batch, ".-", color=f"C{colour}", label=name)
+            is_exact = recalls == 1  # no setting lies between that and the last approximate one
+            pane.plot(1 - recalls[~is_exact], 1e6 / batch[~is_exact], f".-C{colour}", label=name)
+            for rate in 1e6 / batch[is_exact]:
+                pane.plot([1 - recalls[~is_exact].max(), 0.004], [rate, rate], f":C{colour}")
         pane.set(title=data, xscale="log", yscale="log", xlabel="recall", xlim=(0.11, 0.004))
         pane.set_xticks([0.1, 0.05, 0.02, 0.01, 0.005], ["0.9", "0.95", "0.98", "0.99", "0.995"])
-        pane.tick_params(axis="x", which="minor", labelbottom=False)
+        pane.set_yticks(
+            [5e3, 1e4, 2e4, 5e4, 1e5], ["5,000", "10,000", "20,000", "50,000", "100,000"]
+        )
+        pane.minorticks_off()
     panes[0].set_ylabel("queries a second, in a batch")
     figure.legend(*panes[0].get_legend_handles_labels(), loc="outside right center")
     figure.savefig(PICTURE, dpi=90)

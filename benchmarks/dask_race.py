@@ -1,4 +1,4 @@
-"""Measure sharded and streamed search, and print the tables of docs/speed/dask.md. Needs Linux.
+"""Measure sharded and streamed search, and print the tables of docs/speed.md. Needs Linux.
 
     python benchmarks/dask_race.py [--only throughput failure client mapped] [--seed N]
 

@@ -1,4 +1,4 @@
-"""Time updates, filtered search and loading, and print the tables of docs/speed/index.md.
+"""Time updates, filtered search and loading, and print the tables of docs/speed.md.
 
 python benchmarks/live_race.py [--only updates memory filters loading] [--match TEXT] [--seed N]
 """

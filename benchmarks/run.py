@@ -171,6 +171,8 @@ def main():
         if not options.match:
             replace_section(section, text)
             replace_section("machine", machine())
+    if "search" in options.only and not options.match:
+        importlib.import_module("chart").draw()
     return 0
 
 

@@ -123,5 +123,5 @@ def test_cosine_and_weights_on_axes_equal_the_plain_engine(metric, weights, monk
     answers = []
     for only in Rotated(), Dense():
         monkeypatch.setattr(planner.candidates, "CANDIDATES", (only,))
-        answers.append(planner.build(rows, found, 2).nearest(queries, 10, 2))
+        answers.append(planner.build(rows, found, 2, owned=True).nearest(queries, 10, 2))
     assert_array_equal(*answers)

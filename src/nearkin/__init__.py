@@ -1,4 +1,4 @@
-"""Exact, fast k-nearest neighbours.
+"""Fast k-nearest neighbours, exact by default.
 
 Each name is imported on first use, with the libraries that it needs.
 """

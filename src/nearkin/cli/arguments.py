@@ -66,7 +66,7 @@ def weight(text: str) -> tuple[str, float]:
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "nearkin",
-        description="Exact k-nearest neighbours: predict, search and recommend from a table.",
+        description="k-nearest neighbours: predict, search, match and recommend from a table.",
         epilog="example:\n  nearkin predict penguins.csv --target sex\n\n"
         "nearkin COMMAND --help gives each command's options and examples.",
         formatter_class=argparse.RawDescriptionHelpFormatter,

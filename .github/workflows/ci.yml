@@ -12,12 +12,8 @@ jobs:
   linux:
     runs-on: ubuntu-latest
     # Debian, because .ci/run installs its Chromium; Ubuntu's is a snap.
-    container: python:${{ matrix.python }}-bookworm
+    container: python:3.14-bookworm
     timeout-minutes: 45
-    strategy:
-      fail-fast: false
-      matrix:
-        python: ["3.11", "3.15"]
     steps:
       - uses: actions/checkout@v4
       - run: .ci/run
@@ -36,7 +32,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.13"
+          python-version-file: .python-version
       - run: python -m pip install -e ".[test]"
       # The page is the same on every system, so the browser tests run on Linux alone.
       - run: python -m pytest --ignore tests/explorer/test_browser.py

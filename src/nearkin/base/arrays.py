@@ -1,6 +1,6 @@
 """Names for the types of arrays."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +12,6 @@ Ints = NDArray[np.int32]  # row numbers within one engine, and other counts that
 Numbers = NDArray[np.int64]  # row numbers as users and the layers above the engines see them
 Mask = NDArray[np.bool_]
 
-Sparse: TypeAlias = Any  # a SciPy matrix; SciPy has no types
-Matrix: TypeAlias = Array | Sparse  # checked rows or queries: an array, or a CSR matrix
-MatrixLike: TypeAlias = ArrayLike | Sparse  # what a user may pass for them, data frames included
+type Sparse = Any  # a SciPy matrix; SciPy has no types
+type Matrix = Array | Sparse  # checked rows or queries: an array, or a CSR matrix
+type MatrixLike = ArrayLike | Sparse  # what a user may pass for them, data frames included

@@ -282,7 +282,7 @@ def _from_objects(array: Array, what: str) -> NDArray[np.float64]:
         cells[np.vectorize(is_missing, [bool])(cells)] = np.nan
         try:
             numbers = cells.astype(np.float64)
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             pass
         else:
             check_conversion(cells.tolist(), numbers, what)
@@ -305,6 +305,6 @@ def is_missing(cell: object) -> bool:
 def _spells_number(cell: Any) -> bool:
     try:
         float(cell)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return False
     return True

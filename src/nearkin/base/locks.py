@@ -6,11 +6,7 @@ stay held for ever, so each of ours is either replaced in the child or waited fo
 
 import functools
 import os
-import sys
 import threading
-from typing import TYPE_CHECKING
-
-__all__ = ["ProcessLock", "cached_property", "no_fork"]
 
 # A fork waits for whoever holds this. It is for work that takes other libraries' locks, which a
 # child could not replace: importing a module, or compiling.
@@ -34,16 +30,3 @@ class ProcessLock:
 
     def own(self) -> threading.Lock:
         return self._locks.setdefault(_this_process(), threading.Lock())
-
-
-if TYPE_CHECKING or sys.version_info >= (3, 12):
-    from functools import cached_property
-else:
-
-    class cached_property(functools.cached_property):  # noqa: N801 (a decorator)
-        """As from Python 3.12. Before that, all instances share a lock while one computes."""
-
-        def __get__(self, instance, owner=None):
-            if instance is None:
-                return self
-            return vars(instance).setdefault(self.attrname, self.func(instance))

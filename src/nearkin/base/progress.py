@@ -8,11 +8,9 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import TypeVar
 
 from nearkin.base.threads import run
 
-T = TypeVar("T")
 Watcher = Callable[[str, float], None]
 
 SEARCHING = "Searching"
@@ -35,7 +33,7 @@ def report(stage: str, done: float) -> None:
         watcher(stage, done)
 
 
-def run_stage(stage: str, work: Callable[[T], object], tasks: Sequence[T], threads: int) -> None:
+def run_stage[T](stage: str, work: Callable[[T], object], tasks: Sequence[T], threads: int) -> None:
     """`threads.run`, with a report after each task. Loops inside a task report nothing."""
     if len(tasks) <= threads or (watcher := _watcher.get()) is None:  # one round has no midway
         run(work, tasks, threads)

@@ -4,7 +4,7 @@ A list shorter than k is padded with an infinite distance and the row number `AB
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,6 @@ BATCH_CELLS = 2**21  # queries × k, where a search is made in parts to bound it
 Neighbours = tuple[NDArray[np.float64], NDArray[np.int64]]
 # How many neighbours each query has, then all their distances and row numbers, query by query.
 Ragged = tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.int64]]
-Found = TypeVar("Found", Neighbours, Ragged)
 
 
 class Lists(Sequence[Array]):
@@ -108,7 +107,7 @@ def reordered(found: Ragged, order: NDArray[np.int64]) -> Ragged:
     return counts[order], distances[places], ids[places]
 
 
-def joined(parts: Sequence[Found]) -> Found:
+def joined[Found: (Neighbours, Ragged)](parts: Sequence[Found]) -> Found:
     """The lists of successive batches of queries, as one."""
     if len(parts) == 1:
         return parts[0]
@@ -133,7 +132,7 @@ def merge_ragged(lists: Sequence[Ragged]) -> Ragged:
     return in_order(len(queries), owners, *joined(lists)[1:], np.inf)
 
 
-def shifted(found: Found, start: int) -> Found:
+def shifted[Found: (Neighbours, Ragged)](found: Found, start: int) -> Found:
     """Lists from rows that were numbered from 0, for the same rows numbered from `start`."""
     if not start:
         return found

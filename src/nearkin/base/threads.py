@@ -11,9 +11,6 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from queue import SimpleQueue
-from typing import TypeVar
-
-T = TypeVar("T")
 
 # Waking a thread costs about 0.1 ms, so each needs several times that much work.
 SECONDS_PER_THREAD = 2.5e-4
@@ -98,7 +95,7 @@ def checkpoint() -> None:
         raise _AbandonedError
 
 
-def run(work: Callable[[T], object], tasks: Iterable[T], threads: int) -> None:
+def run[T](work: Callable[[T], object], tasks: Iterable[T], threads: int) -> None:
     """Call `work` on every task. The first failure, Ctrl-C included, stops all and is raised."""
     if threads == 1:
         for task in tasks:

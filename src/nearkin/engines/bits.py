@@ -6,6 +6,7 @@ distances follow from them and the sizes.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from numba import int16, uint8
 from numpy.typing import NDArray
 
 from nearkin.base.arrays import Array, Floats, Ints, Numbers
-from nearkin.base.locks import cached_property
 from nearkin.base.threads import pieces, run, thread_count
 from nearkin.engines.batches import BatchedEngine, Worker
 from nearkin.engines.contract import Rows, places_of
@@ -48,7 +48,7 @@ SHUFFLES = {"avx512bw": (64, "x86.avx512.pshuf.b.512"), "avx2": (32, "x86.avx2.p
 
 class _Exact:
     @staticmethod
-    def total(scorer: "Panels", metric: KernelMetric, place: int, later: int, query: int) -> float:
+    def total(scorer: Panels, metric: KernelMetric, place: int, later: int, query: int) -> float:
         """The collector never asks: every row is offered with its exact total."""
         return np.nan
 

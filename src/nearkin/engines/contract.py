@@ -44,12 +44,12 @@ class Rows:
         numbers: NDArray[np.int64] = edges[:-1] + (jitter * np.diff(edges)).astype(np.int64)
         return numbers[np.argsort(steps * 0.7548776662466927 % 1)]
 
-    def subset(self, numbers: slice | NDArray[Any]) -> "Rows":
+    def subset(self, numbers: slice | NDArray[Any]) -> Rows:
         """A copy of the rows with these numbers."""
         factors = None if self.factors is None else self.factors[numbers]
         return Rows(self.values[numbers], factors, owned=True)
 
-    def kept(self, n_jobs: int | None) -> "Rows":
+    def kept(self, n_jobs: int | None) -> Rows:
         """The same rows, C-contiguous and safe from the caller's later changes."""
         if self.owned and self.values.flags.c_contiguous:
             return self

@@ -233,7 +233,7 @@ def run_total(metric: KernelMetric, row: Floats, query: Floats, start: int, stop
 class ExactScorer(Bundle):
     """One thread's means of measuring stored rows. See `select.Collector.scorer`."""
 
-    reader: type["_Reader"]
+    reader: type[_Reader]
     stored: Stored
     sources: Ints  # where each of the engine's places is stored; empty if just there
     row: Floats

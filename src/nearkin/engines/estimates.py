@@ -6,11 +6,11 @@ in an answer. `PairwiseEngine` measures the others exactly.
 
 import sys
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 
 from nearkin.base.arrays import Array, Floats
-from nearkin.base.locks import cached_property
 from nearkin.base.threads import pieces
 from nearkin.engines.contract import Rows
 from nearkin.metrics.forms import PARALLEL, UNDEFINED, UNEQUAL

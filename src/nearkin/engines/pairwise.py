@@ -7,11 +7,11 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from nearkin.base.arrays import Array, Floats, Numbers
-from nearkin.base.locks import cached_property
 from nearkin.base.progress import SEARCHING, run_stage
 from nearkin.base.results import ABSENT, Neighbours, first_k, in_order, merge, smallest
 from nearkin.base.threads import checkpoint, pieces

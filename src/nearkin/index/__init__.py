@@ -231,7 +231,7 @@ class Index(Saveable):
         queries: MatrixLike | None,
         k: int = 10,
         allow: IdsLike | None = None,
-        where: "Where | None" = None,
+        where: Where | None = None,
         exclude: IdsLike | None = None,
         recall: float | None = None,
     ) -> tuple[Any, Any]:
@@ -343,7 +343,7 @@ class Index(Saveable):
         queries: Matrix | None,
         k: int,
         allow: IdsLike | None,
-        where: "Where | None",
+        where: Where | None,
         exclude: IdsLike | None,
         recall: float | None,
     ) -> tuple[Floats, Ids] | tuple[Lists, Lists]:
@@ -361,7 +361,7 @@ class Index(Saveable):
         queries: MatrixLike | None,
         radius: float,
         allow: IdsLike | None = None,
-        where: "Where | None" = None,
+        where: Where | None = None,
         exclude: IdsLike | None = None,
     ) -> tuple[Lists, Lists]:
         """The distances and ids of all rows at most `radius` away, nearest first.
@@ -376,7 +376,7 @@ class Index(Saveable):
         queries: MatrixLike | None,
         radius: float,
         allow: IdsLike | None = None,
-        where: "Where | None" = None,
+        where: Where | None = None,
         exclude: IdsLike | None = None,
     ) -> Ragged:
         """`within` as three flat arrays: each query's count, then all distances and all ids."""
@@ -393,7 +393,7 @@ class Index(Saveable):
         queries: Matrix | None,
         k: int,
         allow: IdsLike | None,
-        where: "Where | None",
+        where: Where | None,
         exclude: IdsLike | None,
         recall: float = 1.0,
     ) -> Search:
@@ -521,7 +521,7 @@ class Index(Saveable):
         """All the rows, in the order of `ids`. They may be the index's own: never write to them."""
         return self._now.rows()
 
-    def subset(self, numbers: Numbers) -> "Index":
+    def subset(self, numbers: Numbers) -> Index:
         """An index of these rows of `rows()` alone, under the same metric, with them as its ids."""
         now = self._now
         fitted, rows = now.schema.fitted, now.rows()[numbers]

@@ -46,7 +46,7 @@ def check_sample(queries: Array) -> Floats:
     return np.ascontiguousarray(queries[kept], np.float64)
 
 
-def _engines() -> "type[ApproximateEngine]":
+def _engines() -> type[ApproximateEngine]:
     with no_fork:  # a child would wait for ever on a module that was being imported
         found: type[ApproximateEngine] = importlib.import_module(
             "nearkin.engines.approximate"
@@ -62,9 +62,7 @@ class Approximation:
         self.engine: ApproximateEngine | None = None
         self.is_decided = not is_possible
 
-    def decide(
-        self, rows: Callable[[], Array], sample: Floats | None
-    ) -> "ApproximateEngine | None":
+    def decide(self, rows: Callable[[], Array], sample: Floats | None) -> ApproximateEngine | None:
         """Train the engine, unless that is done or would not pay."""
         if not self.is_decided:
             with self._lock.own():
@@ -85,7 +83,7 @@ class Approximation:
 
 
 def nearest(
-    view: "View",
+    view: View,
     queries: Array,
     k: int,
     recall: float,

@@ -4,7 +4,7 @@ import contextlib
 import datetime
 import pickle
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,12 +20,12 @@ from nearkin.index.subsets import Subset, Witness, among, distinct
 if TYPE_CHECKING:
     import narwhals
 
-Where: TypeAlias = "Mapping[str, object] | narwhals.Expr"
+type Where = Mapping[str, object] | narwhals.Expr
 SORTED_ROWS = 2048  # the metadata of a smaller segment is scanned, not sorted
 
 
 def wanted_rows(
-    now: Snapshot, allow: IdsLike | None, where: "Where | None", *, is_lone: bool = False
+    now: Snapshot, allow: IdsLike | None, where: Where | None, *, is_lone: bool = False
 ) -> list[Subset] | None:
     """For each segment, the rows that pass both filters. None if there is no filter."""
     if where is None:

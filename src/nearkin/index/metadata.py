@@ -13,13 +13,13 @@ import operator
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.base.arrays import Array, Mask, Numbers
 from nearkin.base.checks import is_missing
-from nearkin.base.locks import cached_property
 
 EXACT_INTEGERS = 2**53  # floats hold every integer up to here
 FEW_VALUES = 4  # comparing with each of them is quicker than a general test of membership
@@ -58,7 +58,7 @@ class Kind(NamedTuple):
     def __str__(self) -> str:
         return f"{self.name} values" + " with a time zone" * bool(self.zone)
 
-    def is_like(self, other: "Kind") -> bool:
+    def is_like(self, other: Kind) -> bool:
         """Whether values of the two kinds can be compared."""
         if self.name is None or other.name is None or {self.name, other.name} <= NUMBERS:
             return True
@@ -73,13 +73,13 @@ class Column:
     present: Mask
 
     @classmethod
-    def blank(cls, count: int, dtype: np.dtype[np.generic]) -> "Column":
+    def blank(cls, count: int, dtype: np.dtype[np.generic]) -> Column:
         return cls(np.full(count, _BLANKS[dtype.kind], dtype), np.zeros(count, bool))
 
-    def take(self, which: Numbers | Mask) -> "Column":
+    def take(self, which: Numbers | Mask) -> Column:
         return Column(self.values[which], self.present[which])
 
-    def has(self, wanted: "Column", which: Numbers | slice) -> Mask:
+    def has(self, wanted: Column, which: Numbers | slice) -> Mask:
         """Whether each of these rows has one of the wanted values, which may include none."""
         values, present, own = self.values[which], self.present[which], self._comparable(wanted)
         if 0 < len(own) <= FEW_VALUES:
@@ -91,7 +91,7 @@ class Column:
             is_found = np.isin(values, own)
         return is_found & present if wanted.present.all() else is_found | ~present
 
-    def runs(self, wanted: "Column") -> list[Numbers]:
+    def runs(self, wanted: Column) -> list[Numbers]:
         """For each wanted value, the rows that have it, in order. The first call sorts the rows."""
         keys, codes, rows = self._sorted
         own = self._comparable(wanted)
@@ -111,7 +111,7 @@ class Column:
         order = np.argsort(keys, kind="stable")
         return keys[order], codes, rows[order]
 
-    def _comparable(self, wanted: "Column") -> Array:
+    def _comparable(self, wanted: Column) -> Array:
         """The wanted values in this column's type, less the numbers that it cannot hold."""
         own: Array = wanted.values[wanted.present]
         if not len(own):
@@ -243,7 +243,7 @@ def _datetimes(cells: list[object], what: str) -> tuple[Array, str | None]:
             return np.datetime64(cell.to_datetime64())
         if isinstance(cell, datetime.datetime) and cell.tzinfo:
             cell = cell.astimezone(datetime.UTC).replace(tzinfo=None)
-        return np.datetime64(cell)  # type: ignore[call-overload, no-any-return]
+        return np.datetime64(cell)
 
     return np.array(list(map(in_utc, cells))), "UTC" if True in zoned else None
 

@@ -45,7 +45,7 @@ class Schema(NamedTuple):
     recall: float = 1.0  # of a search that names none
     sample_queries: Floats | None = None  # to calibrate on, in place of rows
 
-    def with_rows(self, rows: MatrixLike, n_jobs: int | None) -> tuple["Schema", Matrix]:
+    def with_rows(self, rows: MatrixLike, n_jobs: int | None) -> tuple[Schema, Matrix]:
         """The schema once these rows are added, and the rows as a segment takes them."""
         check_names(rows, self.names, "rows")
         values = check_queries(rows, self.columns, self.fitted.limits, n_jobs, "rows")
@@ -59,14 +59,14 @@ class Schema(NamedTuple):
             self.fitted.check_added(values, n_jobs)
         return schema, values
 
-    def for_first(self, values: Matrix) -> "Schema":
+    def for_first(self, values: Matrix) -> Schema:
         """With the type and the form that the first rows decide."""
         dtype = self.dtype if self.rounds else values.dtype
         return self._replace(
             dtype=dtype, sparse_type=planner.sparse_type(values, self.fitted.metric)
         )
 
-    def with_ids(self, ids: Ids) -> "Schema":
+    def with_ids(self, ids: Ids) -> Schema:
         """The schema once rows with these ids, at least one, are added."""
         id_type = common_type(self.id_type, ids) if self.id_kind else ids.dtype
         next_id = following(ids, self.next_id or 0)
@@ -74,7 +74,7 @@ class Schema(NamedTuple):
 
     def with_metadata(
         self, given: frames.MetadataLike, count: int
-    ) -> tuple["Schema", Metadata, set[str]]:
+    ) -> tuple[Schema, Metadata, set[str]]:
         """The schema once rows with this metadata are added, its columns, and all names in it."""
         if given is None:
             return self, {}, set()

@@ -49,7 +49,7 @@ class Search:
     now: Snapshot
     n_jobs: int | None
     allow: IdsLike | None = None
-    where: "Where | None" = None
+    where: Where | None = None
     exclude: IdsLike | None = None
     recall: float = 1.0
 

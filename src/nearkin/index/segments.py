@@ -6,13 +6,13 @@ array of stamps, and a removal copies nothing and changes no earlier view.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.base.arrays import Ints, Mask, Matrix, Numbers
 from nearkin.base.checks import is_sparse
-from nearkin.base.locks import cached_property
 from nearkin.base.mapped import MappedRows
 from nearkin.base.results import ABSENT
 from nearkin.base.threads import pieces

@@ -37,7 +37,7 @@ REMOVED_SHARE = 1 / 16  # of a segment, beyond which it is rebuilt
 
 class Snapshot:
     def __init__(
-        self, views: Sequence[View], schema: Schema, before: "Snapshot | None" = None
+        self, views: Sequence[View], schema: Schema, before: Snapshot | None = None
     ) -> None:
         """`before` is the snapshot that this one was made from."""
         self.views, self.schema, self.count = views, schema, sum(view.alive for view in views)
@@ -180,7 +180,7 @@ class Snapshot:
 
     def updated(
         self, removed: Sequence[Numbers], added: Segment | None, schema: Schema, n_jobs: int | None
-    ) -> "Snapshot":
+    ) -> Snapshot:
         """Without these rows of each view, if any are given, and with one more segment."""
         views = []
         for view, own in zip(self.views, removed or itertools.repeat(NO_ROWS), strict=False):
@@ -200,7 +200,7 @@ class Snapshot:
             snapshot.searches = 0
         return snapshot
 
-    def compacted(self, n_jobs: int | None) -> "Snapshot":
+    def compacted(self, n_jobs: int | None) -> Snapshot:
         """The same rows in one segment, apart from those that do not fit in memory."""
         views: list[View] = []
         for is_streamed, group in itertools.groupby(self.views, lambda v: v.segment.is_streamed):

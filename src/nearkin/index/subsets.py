@@ -7,11 +7,11 @@ Threads take no lock: at worst, a subset is forgotten or indexed twice.
 import itertools
 import weakref
 from collections.abc import Hashable
+from functools import cached_property
 
 import numpy as np
 
 from nearkin.base.arrays import Array, Mask, Numbers
-from nearkin.base.locks import cached_property
 from nearkin.base.results import ABSENT
 from nearkin.engines.contract import Engine
 

@@ -4,14 +4,12 @@ Such a kernel keeps to float64 and integer arithmetic on spans, so both ways giv
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from numba.core.typing.templates import infer_global
 
 from nearkin.jit.routines import routine_type
 from nearkin.jit.runtime import kernel
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 PATIENCE = 500_000  # steps of a kernel's inner loop; Python takes about half a second for them
 
@@ -28,7 +26,7 @@ class patient_kernel:  # noqa: N801 (a decorator)
         return self._compiled if self._steps > PATIENCE else self._function
 
 
-def stands_in_for(function: Callable[..., Any]) -> Callable[[F], F]:
+def stands_in_for[F: Callable[..., Any]](function: Callable[..., Any]) -> Callable[[F], F]:
     """Mark what Python calls where compiled code calls `function`, which Python cannot run."""
 
     def register(stand_in: F) -> F:

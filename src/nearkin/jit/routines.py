@@ -6,7 +6,7 @@ inside every caller. A routine is only lowered to IR, so that this happens once,
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from llvmlite import binding as llvm
 from numba import types
@@ -15,8 +15,6 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
@@ -81,18 +79,18 @@ def routine_type(function: Callable[..., Any], inline: bool | None) -> Any:
     return types.Function(Template)
 
 
-def routine(function: F, *, inline: bool | None = None) -> F:
+def routine[F: Callable[..., Any]](function: F, *, inline: bool | None = None) -> F:
     """Make `function` callable from compiled code, with positional arguments."""
     kind = routine_type(function, inline)
     infer_global(function, kind)
     return function
 
 
-def separate(function: F) -> F:
+def separate[F: Callable[..., Any]](function: F) -> F:
     """A routine that is never merged into its caller, and so has all the registers to itself."""
     return routine(function, inline=False)
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., Any]](function: F) -> F:
     """A routine that is always merged into its caller."""
     return routine(function, inline=True)

@@ -7,7 +7,7 @@ nothing, but are the best evidence for a match, and they get mistyped: so they c
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +31,7 @@ from nearkin.tables.sample import LOOKED_AT
 from nearkin.tables.texts import NAME_WORDS, UNIT_OF, mean_words
 
 # A name, several, or for each of the left table's names the right table's.
-On: TypeAlias = str | int | Iterable[Any] | Mapping[Any, Any] | None
+type On = str | int | Iterable[Any] | Mapping[Any, Any] | None
 
 _CODE = re.compile(r"(.* )?(zip|zip ?code|post(al)? ?code|(street|house) (no|number)|id)")
 _BIRTHDAY = re.compile(r"dob|date of birth|birth ?da(te|y)")

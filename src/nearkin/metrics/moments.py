@@ -31,14 +31,14 @@ class Extent:
     high: Floats
 
     @classmethod
-    def of(cls, rows: Array) -> "Extent":
+    def of(cls, rows: Array) -> Extent:
         whole = cls(*np.full((2, rows.shape[1]), np.nan))
         for part in pieces(len(rows), max(PRODUCT_ROWS, 4 * CHUNK_CELLS // rows.shape[1])):
             some = np.asfortranarray(rows[part]) if rows.shape[1] < 32 else rows[part]
             whole += cls(np.fmin.reduce(some), np.fmax.reduce(some))
         return whole
 
-    def __add__(self, other: "Extent") -> "Extent":
+    def __add__(self, other: Extent) -> Extent:
         return Extent(np.fmin(self.low, other.low), np.fmax(self.high, other.high))
 
     def grid(self) -> tuple[Floats, Numbers]:
@@ -67,7 +67,7 @@ class Moments:
         parts = [_sums(rows[part], extent, has_products) for part in pieces(len(rows), INT64_ROWS)]
         return cls(extent, *(sum(own[1:], own[0]) for own in zip(*parts, strict=True)))
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         sums, squares = self.sums + other.sums, self.squares + other.squares
         return Moments(self.extent, self.counts + other.counts, sums, squares)
 

@@ -114,7 +114,7 @@ class Metric:
         """Column scales that do what the weights do."""
         return np.ones(columns) if self.weights is None else self.weights ** (1 / self.power)
 
-    def weighted(self, weights: Array | None) -> "Metric":
+    def weighted(self, weights: Array | None) -> Metric:
         assert self.form is not None
         if weights is None:
             return self

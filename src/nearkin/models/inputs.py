@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -14,10 +14,10 @@ from nearkin.base.arrays import Array, Floats
 from nearkin.base.checks import is_missing
 
 # An array, a sparse matrix, or a raw table in any frame. Untyped libraries make and check these.
-RowsLike: TypeAlias = Any
-Folds: TypeAlias = Any  # what scikit-learn takes as `cv`: a number, a splitter, or a list of splits
-Scoring: TypeAlias = str | Callable[..., float] | None
-ClassWeight: TypeAlias = Literal["balanced"] | dict[Any, float] | None
+type RowsLike = Any
+type Folds = Any  # what scikit-learn takes as `cv`: a number, a splitter, or a list of splits
+type Scoring = str | Callable[..., float] | None
+type ClassWeight = Literal["balanced"] | dict[Any, float] | None
 
 
 def check_targets(y: ArrayLike | None, rows: int, dtype: DTypeLike | None, owner: str) -> Array:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from nearkin.base.arrays import Array, Floats, Numbers
-from nearkin.base.locks import cached_property
 from nearkin.base.results import BATCH_CELLS, Neighbours
 from nearkin.base.threads import pieces
 from nearkin.index import Index

@@ -27,7 +27,7 @@ class Ballot:
     rows: NDArray[np.int64]
     weights: Floats
 
-    def scaled(self, by_row: Floats | None) -> "Ballot":
+    def scaled(self, by_row: Floats | None) -> Ballot:
         """The same votes, each times its row's own weight."""
         return self if by_row is None else replace(self, weights=self.weights * by_row[self.rows])
 
@@ -58,7 +58,7 @@ class Ballot:
         winners = ballot.tallied_winners(places, places.max() + 1, nearest_wins)
         return np.asarray(table.take(starts + winners, mode="clip"))
 
-    def _renumbered(self, labels: Array, classes: int) -> tuple["Ballot", Array, Array, Array]:
+    def _renumbered(self, labels: Array, classes: int) -> tuple[Ballot, Array, Array, Array]:
         """Number each query's own classes from 0, so that a tally is no longer than its list.
 
         Gives a ballot whose rows are the votes, their new labels, and a table of the old labels in
@@ -132,7 +132,7 @@ class Ballot:
         tally = np.bincount(cells, self.weights, self.queries * classes)
         return tally.astype(np.float64, copy=False).reshape(self.queries, classes)
 
-    def _part(self, part: slice) -> "Ballot":
+    def _part(self, part: slice) -> Ballot:
         votes = slice(*np.searchsorted(self.owners, (part.start, part.stop)))
         owners = self.owners[votes] - part.start
         return Ballot(part.stop - part.start, owners, self.rows[votes], self.weights[votes])

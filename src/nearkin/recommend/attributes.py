@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from nearkin import tables
 from nearkin.base.arrays import Array, Floats, Ints, Mask
-from nearkin.base.locks import cached_property
 from nearkin.engines.sparse.csr import CsrMatrix
 from nearkin.index import Index
 from nearkin.tables.frames import Table

@@ -3,15 +3,15 @@
 import contextlib
 import numbers
 from collections.abc import Hashable
-from typing import Self, TypeAlias
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from nearkin.base.arrays import Array, Ints, Mask, Numbers
-from nearkin.base.locks import cached_property
 from nearkin.tables.frames import Column, ColumnLike, Rows, as_column, no_such, plain_objects
 
-Id: TypeAlias = Hashable
+type Id = Hashable
 
 TABLE_SPAN = 4  # integers are numbered through a table if it has at most so many cells per row
 
@@ -41,7 +41,7 @@ class Ids:
                 distinct = distinct.astype(np.int64)
         return cls(distinct), np.argsort(order).astype(np.int32)[codes]
 
-    def joined(self, other: "Ids") -> tuple["Ids", Ints, Ints]:
+    def joined(self, other: Ids) -> tuple[Ids, Ints, Ints]:
         """The ids of both, then the new numbers of our own and of the other's."""
         cells = self.at(slice(None)) + other.at(slice(None))
         ids, numbers = self.of(Column.of_objects("", cells), "")

@@ -1,11 +1,11 @@
 """Find the links between items: by shared users, by description, or by both."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from nearkin.base.arrays import Array, Floats, Numbers
-from nearkin.base.locks import cached_property
 from nearkin.engines.sparse.csr import CsrMatrix
 from nearkin.engines.sparse.products import Product, largest
 from nearkin.recommend.attributes import Attributes, Lookalikes

@@ -5,12 +5,12 @@ Every list is the start of any longer one.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from nearkin.base.arrays import Array, Floats, Ints, Mask, Numbers
-from nearkin.base.locks import cached_property
 from nearkin.engines.sparse.csr import CsrMatrix
 from nearkin.engines.sparse.products import Product, largest
 from nearkin.recommend.attributes import Attributes

@@ -45,7 +45,7 @@ class Entries:
     # Rows that vote all over a tile are only counted: (tile, label, count), as three lines.
     banked: Array
 
-    def quartered(self, goes_on: Array) -> "Entries":
+    def quartered(self, goes_on: Array) -> Entries:
         """Those of these tiles, once for each quarter."""
         numbers, shifts = np.cumsum(goes_on) - 1, np.arange(4)[:, None] * goes_on.sum()
         kept, (homes, *rest) = goes_on[self.tiles], self.banked[:, goes_on[self.banked[0]]]

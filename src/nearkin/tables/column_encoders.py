@@ -90,7 +90,7 @@ class ColumnEncoder:
         return {"aspect": self.saved_as, **own}
 
     @staticmethod
-    def from_state(state: dict[str, Any]) -> "ColumnEncoder":
+    def from_state(state: dict[str, Any]) -> ColumnEncoder:
         kinds = {kind.saved_as: kind for kind in ColumnEncoder.__subclasses__()}
         return kinds[state["aspect"]](**{key: state[key] for key in state if key != "aspect"})
 

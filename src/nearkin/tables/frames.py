@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -19,9 +19,9 @@ from nearkin.base.checks import is_missing, is_sparse
 from nearkin.tables.origin import Conventions, Origin
 
 # What users pass. The libraries of frames are optional, so their types cannot be named.
-TableLike: TypeAlias = Any  # a pandas, Polars or Arrow frame, a dict of columns, or an array
-ColumnLike: TypeAlias = Any  # a series, an array or a list
-Rows: TypeAlias = slice | list[int] | Array  # row numbers, or a flag for each row
+type TableLike = Any  # a pandas, Polars or Arrow frame, a dict of columns, or an array
+type ColumnLike = Any  # a series, an array or a list
+type Rows = slice | list[int] | Array  # row numbers, or a flag for each row
 
 MANY_ROWS = 4096  # for more, Polars numbers the distinct texts sooner than a dict does
 _PLAIN = str, int, float, np.generic, Decimal, datetime.date, datetime.time, datetime.timedelta

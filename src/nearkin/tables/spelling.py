@@ -185,7 +185,7 @@ def _parsed(text: str, is_day_first: bool) -> datetime.datetime | None:
         found: datetime.datetime = _PARSER.parse(
             text, dayfirst=is_day_first, default=_EPOCH, tzinfos=_offset
         )
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
     return found
 

@@ -27,7 +27,7 @@ def _numbers(cell: object) -> Floats | None:
         cell = tuple(found[1].replace(",", " ").split())
     try:
         numbers = np.array(cell, float) if isinstance(cell, tuple) else None
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return None
     return numbers if numbers is not None and numbers.ndim == 1 else None
 

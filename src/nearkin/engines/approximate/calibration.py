@@ -142,10 +142,9 @@ def calibrate(lists: Lists, homes: Ints, sample: Sample) -> Calibration:
 
     def study(part: slice) -> None:
         scores, sizes, tails = _cell_scores(lists, queries.subset(part))
-        own = homes[wanted[part]]
-        own = (
-            np.take_along_axis(scores, own.reshape(len(own), -1), 1).reshape(own.shape).min(axis=2)
-        )
+        cells = homes[wanted[part]]
+        own = np.take_along_axis(scores, cells.reshape(len(cells), -1), 1)
+        own = own.reshape(cells.shape).min(axis=2)
         scores.sort(axis=1)
         ranks = np.array([*map(np.searchsorted, scores, own)]) + 1
         generous = int(min(np.quantile(ranks, 0.9995), MOST_CELLS * cells))

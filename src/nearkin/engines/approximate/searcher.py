@@ -10,7 +10,7 @@ the shortlist's last. So a shortlist is the same in whatever order and company c
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numba import float32, float64, int32
@@ -62,7 +62,6 @@ LOWEST, VISITED = -127, 127
 # What became of a query. The axes describe it badly; it needs every cell; it cannot be scored.
 ANSWERED, LONG_TAIL, HARD, LEFT = range(4)
 
-Scores = TypeVar("Scores", float, Array)
 Search = Callable[[int, Wanted, Neighbours | None], None]
 
 
@@ -77,7 +76,9 @@ class Effort(NamedTuple):
 
 
 @inlined
-def gap_of(score: Scores, kth: Scores, size: Scores, is_product: int) -> Scores:
+def gap_of[Scores: (float, Array)](
+    score: Scores, kth: Scores, size: Scores, is_product: int
+) -> Scores:
     """How far a cell's centre lies beyond the k-th row so far. It serves arrays too.
 
     For distances it is ‖query − centre‖² / ‖query − row‖² − 1.
@@ -86,7 +87,7 @@ def gap_of(score: Scores, kth: Scores, size: Scores, is_product: int) -> Scores:
 
 
 @inlined
-def demand_of(gap: Scores, rank: Scores, thrift: float) -> Scores:
+def demand_of[Scores: (float, Array)](gap: Scores, rank: Scores, thrift: float) -> Scores:
     """The margin that it takes to visit a cell. Thrift limits the time spent on hard queries."""
     return gap + thrift * np.log(rank)
 

@@ -51,14 +51,14 @@ class Tile:
         """Σ|a − b| is 2 Σ max(a, b) − Σa − Σb, and the dot instruction can add up the maxima."""
         return self.form.is_gap and not self.is_widest and not self.is_float
 
-    def for_form(self, form: Form) -> "Tile":
+    def for_form(self, form: Form) -> Tile:
         """The same block, for a metric."""
         form = replace(form, weighted=False)
         if form.is_max:
             return replace(self, form=form, offset=0, narrow=False)
         return replace(self, form=form, offset=128 if form.is_gap and self.offset else self.offset)
 
-    def in_float32(self) -> "Tile":
+    def in_float32(self) -> Tile:
         """The same block, for rows that are not rounded. Keeping those would double the index."""
         return replace(
             self, instruction="", offset=0, narrow=False, is_float=True, is_transient=True

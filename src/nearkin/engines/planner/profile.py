@@ -3,13 +3,13 @@
 import functools
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.base.arrays import Floats, Numbers, Sparse
 from nearkin.base.checks import is_sparse
-from nearkin.base.locks import cached_property
 from nearkin.engines.contract import Engine, Rows, is_binary
 from nearkin.engines.costs import COSTS, Costs
 from nearkin.metrics.table import Metric

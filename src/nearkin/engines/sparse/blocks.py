@@ -3,11 +3,12 @@
 Exact totals are added in the order of `scan._Reader.total`, so both engines give the same bits.
 """
 
+from functools import cached_property
+
 import numpy as np
 import scipy.sparse
 
 from nearkin.base.arrays import Array, Floats, Ints, Mask, Numbers
-from nearkin.base.locks import cached_property
 from nearkin.base.progress import SEARCHING, run_stage
 from nearkin.base.results import Neighbours, first_k, in_order
 from nearkin.base.threads import pieces

@@ -62,9 +62,7 @@ class Queries(Bundle):
 
 class _Reader:
     @staticmethod
-    def total(
-        scratch: "Scratch", metric: KernelMetric, row: int, later: int, query: Query
-    ) -> float:
+    def total(scratch: Scratch, metric: KernelMetric, row: int, later: int, query: Query) -> float:
         """The exact total: the row's columns in order, then the query's other ones."""
         (notes, length, size), index = query, scratch.postings
         kind, term = index.kind, metric.form.term

@@ -4,11 +4,12 @@
 eight leaves, and so on up. `walk` visits the nearest box first and skips those out of reach.
 """
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.base.arrays import Array, Floats, Ints, Numbers
-from nearkin.base.locks import cached_property
 from nearkin.base.results import Neighbours
 from nearkin.engines.batches import FEW, KEPT_K, SEARCHER_ARGUMENTS, BatchedEngine, Searcher, Worker
 from nearkin.engines.contract import LoneSearch, Rows, places_of

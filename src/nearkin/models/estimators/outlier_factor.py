@@ -27,7 +27,7 @@ AUTO_OFFSET = -1.5
 CACHED_CELLS = 2**16  # rows × k at a time, so that the steps of a score stay in cache
 
 
-def _is_for_new_rows(model: "LocalOutlierFactor") -> bool:
+def _is_for_new_rows(model: LocalOutlierFactor) -> bool:
     if not model.novelty:
         raise AttributeError(
             "score_samples is not available when novelty=False. The training rows' scores are in "

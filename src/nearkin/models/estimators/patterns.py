@@ -7,11 +7,11 @@ way, and its lists are measured again. The answers are those of `Index.search`, 
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from nearkin.base.arrays import Array, Mask, Numbers
-from nearkin.base.locks import cached_property
 from nearkin.base.results import BATCH_CELLS, Neighbours, blank, merge
 from nearkin.base.threads import pieces
 from nearkin.index import Index

@@ -5,7 +5,7 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -31,10 +31,9 @@ from nearkin.models.model import NeighbourModel, Searcher, Target, Vote
 from nearkin.models.voting import Ballot, Weights
 
 TIES = [StrOptions({"first", "nearest"})]
-Fit = TypeVar("Fit", bound=Callable[..., object])
 
 
-def _unlisted_sample_weight(fit: Fit) -> Fit:
+def _unlisted_sample_weight[Fit: Callable[..., object]](fit: Fit) -> Fit:
     """`fit` without `sample_weight` in the signature that `inspect` reports. It still takes it.
 
     Meta-estimators such as bagging look for it there. If they find it, they pass a weight of n in

@@ -1,5 +1,6 @@
 """`KDTree` and `BallTree`: scikit-learn's two names for what is here one `Index`."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,6 @@ from sklearn.metrics import DistanceMetric
 
 from nearkin.base.arrays import Array, Floats, MatrixLike
 from nearkin.base.checks import check_k, check_queries, check_rows, is_sparse
-from nearkin.base.locks import cached_property
 from nearkin.base.results import Neighbours, split
 from nearkin.index import Index
 from nearkin.metrics.facts import facts

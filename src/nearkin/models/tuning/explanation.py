@@ -5,13 +5,13 @@ import html
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from nearkin.base.arrays import Array, Floats, Mask, Numbers
-from nearkin.base.locks import cached_property
 from nearkin.models.numerals import Numerals
 from nearkin.models.tuning.reasons import Reasons, reasons
 from nearkin.models.tuning.summary import WIDTH

@@ -15,12 +15,12 @@ Queries that lack the same columns share one space.
 import itertools
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import stdtrit
 
 from nearkin.base.arrays import Array, Floats, Mask, Numbers, Sparse
-from nearkin.base.locks import cached_property
 from nearkin.base.results import Neighbours
 from nearkin.index import Index
 from nearkin.models.calibration import Calibration, Tally
@@ -101,7 +101,7 @@ class Spaces:
         self.axes: Numbers = np.repeat(self._owners, widths)  # each one's column; the trend follows
         self._basis: Sparse | None = None  # of the rows, for the trend
 
-    def queries(self, read: Table, points: Array) -> "Queries":
+    def queries(self, read: Table, points: Array) -> Queries:
         """These rows, with the columns of each that count as unknown."""
         gaps = np.zeros((len(read), len(self.columns)), bool)
         if not self._weighty or not any(_gaps(own).any() for own in read.columns.values()):
@@ -194,7 +194,7 @@ class Spaces:
         )
 
     @cached_property
-    def _hints(self) -> "_Hints":
+    def _hints(self) -> _Hints:
         kept = [at for at, each in enumerate(self.space.encoders) if each.column in self._cells]
         kept.sort(key=lambda at: -self.shares[self._owners[at]])
         widths = np.cumsum([self.space.encoders[at].width for at in kept])
@@ -240,7 +240,7 @@ class Queries:
         """The share of the columns' squared weight that each query has to do without."""
         return self.spaces.lost(self.unknown) if self.unknown.any() else np.zeros(len(self.points))
 
-    def take(self, some: Numbers) -> "Queries":
+    def take(self, some: Numbers) -> Queries:
         return Queries(self.spaces, self.read.take(some), self.points[some], self.unknown[some])
 
     def groups(self, has_trend: bool = True) -> Iterator[tuple[Numbers, Index, Array]]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from nearkin.base.arrays import Array, Floats, Mask
-from nearkin.base.locks import cached_property
 from nearkin.base.results import BATCH_CELLS, Neighbours
 from nearkin.base.threads import pieces
 from nearkin.index import Index

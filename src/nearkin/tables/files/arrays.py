@@ -42,7 +42,7 @@ class ParquetSource(SlicedSource):
         names = self._frame.collect_schema().names()
         super().__init__(request, names, len(names))
 
-    def _collect(self, frame: "polars.LazyFrame") -> "polars.DataFrame":
+    def _collect(self, frame: polars.LazyFrame) -> polars.DataFrame:
         import polars
 
         try:

@@ -34,7 +34,7 @@ def read_block(
         schema = dict.fromkeys(map(str, range(width)), polars.String)
         data = io.BytesIO(text.encode())
         frame = polars.read_csv(data, has_header=False, separator=separator, schema=schema)
-    except (polars.exceptions.PolarsError, UnicodeError):  # such as a pattern too large to compile
+    except polars.exceptions.PolarsError, UnicodeError:  # such as a pattern too large to compile
         return None
     columns = [own.fill_null("") if own.null_count() else own for own in frame.get_columns()]
     if len(frame) != len(lines) or columns[0].is_in(list(map(str, suspects))).any():

@@ -38,14 +38,14 @@ class Request:
 class Sheet:
     """Some rows of a file. A column is a tuple of cells, a NumPy array or a Polars series."""
 
-    source: "Source"
+    source: Source
     columns: dict[str, ColumnLike]
     origin: Origin
 
     def __len__(self) -> int:
         return len(self.origin.lines)
 
-    def take(self, rows: NDArray[np.intp]) -> "Sheet":
+    def take(self, rows: NDArray[np.intp]) -> Sheet:
         places = rows.tolist()
         columns = {
             name: tuple(map(cells.__getitem__, places)) if type(cells) is tuple else cells[rows]

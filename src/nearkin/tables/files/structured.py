@@ -55,7 +55,7 @@ def _are_times(lines: list[str]) -> bool:
 def _is_json_list(line: str) -> bool:
     try:
         return line.lstrip().startswith("[") and isinstance(json.loads(line), list)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
 
 

@@ -22,7 +22,7 @@ def worksheet(request: Request, file: BinaryIO) -> Source:
     try:
         book = calamine.CalamineWorkbook.from_filelike(file)
 
-        def load(name: str) -> "CalamineSheet":
+        def load(name: str) -> CalamineSheet:
             try:
                 return book.get_sheet_by_name(name, load_merged_cells=True)
             except calamine.MergedCellsNotSupported:
@@ -54,7 +54,7 @@ def worksheet(request: Request, file: BinaryIO) -> Source:
     return RecordSource(request, rows.__iter__)
 
 
-def _rows(sheet: "CalamineSheet") -> Iterator[Row]:
+def _rows(sheet: CalamineSheet) -> Iterator[Row]:
     """An error is its text, such as #REF!. A value that is merged over several rows is in each."""
     import python_calamine as calamine
 

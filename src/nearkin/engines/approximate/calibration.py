@@ -142,9 +142,9 @@ def calibrate(lists: Lists, homes: Ints, sample: Sample) -> Calibration:
 
     def study(part: slice) -> None:
         scores, sizes, tails = _cell_scores(lists, queries.subset(part))
-        cells = homes[wanted[part]]
-        own = np.take_along_axis(scores, cells.reshape(len(cells), -1), 1)
-        own = own.reshape(cells.shape).min(axis=2)
+        their_cells = homes[wanted[part]]
+        own = np.take_along_axis(scores, their_cells.reshape(len(their_cells), -1), 1)
+        own = own.reshape(their_cells.shape).min(axis=2)
         scores.sort(axis=1)
         ranks = np.array([*map(np.searchsorted, scores, own)]) + 1
         generous = int(min(np.quantile(ranks, 0.9995), MOST_CELLS * cells))

@@ -11,6 +11,7 @@ from nearkin.matching.groups import find_groups
 from nearkin.matching.space import Space
 from nearkin.tables.files import open_table
 from nearkin.tables.frames import uniquely_named
+from nearkin.tables.wording import counted
 
 
 def run(options: Namespace) -> None:
@@ -26,11 +27,12 @@ def run(options: Namespace) -> None:
         space = Space.of(compared)
         console.say(compared.report(space.unit))
         found = find_groups(compared, space, options.max_distance)
-        count, within = len(set(found.groups.tolist())), f"{found.threshold:g} {space.unit}".strip()
+        groups = counted(len(set(found.groups.tolist())), "group")
+        within = f"{found.threshold:g} {space.unit}".strip()
         origin = " (taken from the data; see --max-distance)" * (options.max_distance is None)
         console.say(
-            f"{len(found.rows):,} of {len(sheet):,} rows are in {count:,} group{'s' * (count != 1)}"
-            f", each within a distance of {within}{origin}"
+            f"{len(found.rows):,} of {len(sheet):,} rows are in {groups}, each within a distance "
+            f"of {within}{origin}"
         )
         names = uniquely_named(["row", "group", "distance", *source.names])
         cells = [

@@ -15,6 +15,7 @@ from nearkin.tables.frames import Column, Table
 from nearkin.tables.kinds import recognise
 from nearkin.tables.reader import ColumnReader
 from nearkin.tables.roles import usual_column
+from nearkin.tables.wording import annotated
 
 MOST_STARS = 21  # distinct values; a nameless third column with more may hold counts or times
 EARLIEST_TIME = 1e8  # seconds since 1970; a nameless column of larger numbers holds times
@@ -42,9 +43,9 @@ def fitted(options: Namespace) -> Recommender:
     console.say(f"Columns: {', '.join(f'{name} as the {role}' for role, name in names.items())}")
     least = model.liked_from_
     console.say("Every row is a like" if least is None else f"A like is {least:g} or more")
-    used = [f"{column} ({kind})" for column, kind in model.kinds_.items() if kind != "ignore"]
+    used = {column: kind for column, kind in model.kinds_.items() if kind != "ignore"}
     if items is not None:
-        console.say(f"Attributes: {', '.join(used) or 'none that can compare items'}")
+        console.say(f"Attributes: {annotated(used) or 'none that can compare items'}")
     return model
 
 

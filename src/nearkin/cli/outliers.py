@@ -10,6 +10,8 @@ from nearkin.cli.output.results import listed
 from nearkin.models.cleaning.unusual import Ranking, rank
 from nearkin.tables import spelling
 from nearkin.tables.files import Sheet, open_table
+from nearkin.tables.reader import kinds_in_use, reasons_left_out
+from nearkin.tables.wording import annotated
 
 EXPLAINED_ROWS = 5
 
@@ -34,11 +36,9 @@ def run(options: Namespace) -> None:
 
 
 def _report(sheet: Sheet, ranking: Ranking) -> str:
-    kinds = {name: own.kind for own in ranking.readers if own.is_used for name in own.sources}
-    used = [f"{name} ({kind})" for name, kind in kinds.items()]
-    unused = [f"{own.name} ({own.note})" for own in ranking.readers if own.name not in kinds]
-    lines = [f"Compared {len(sheet):,} rows by {', '.join(used)}"]
-    lines += [f"Left out: {', '.join(unused)}"] * bool(unused)
+    kinds, unused = kinds_in_use(ranking.readers), reasons_left_out(ranking.readers)
+    lines = [f"Compared {len(sheet):,} rows by {annotated(kinds)}"]
+    lines += [f"Left out: {annotated(unused)}"] * bool(unused)
     lines += ["", "The most unusual rows (an ordinary one scores about 1):"]
     for at, row in enumerate(ranking.rows[:EXPLAINED_ROWS]):
         other, names = ranking.nearest[at], ranking.columns[at]

@@ -13,6 +13,7 @@ from nearkin.matching.lookups import Found, like_cells, like_row, like_text
 from nearkin.tables import spelling
 from nearkin.tables.files import Sheet, open_table
 from nearkin.tables.frames import no_such
+from nearkin.tables.wording import annotated
 
 USUAL_K = 10
 
@@ -27,8 +28,7 @@ def run(options: Namespace) -> None:
     else:
         found = _like_query(sheet, options.query or [options.to], options)
     if found.left_out:
-        unused = (f"{column} ({reason})" for column, reason in found.left_out.items())
-        console.say(f"Left out: {', '.join(unused)}")
+        console.say(f"Left out: {annotated(found.left_out)}")
     with open_results(options.output) as results:
         results.write(sheet.take(found.rows).as_saved(), [("distance", found.distances)])
 

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.base.arrays import Mask
 from nearkin.cli import console
 from nearkin.models.tuning import Auto
 from nearkin.tables import spelling
 from nearkin.tables.column_encoders import Category
-from nearkin.tables.frames import Column
 from nearkin.tables.inference import TypedTable
+from nearkin.tables.wording import counted
 
 NOTED = 8  # columns; `--json` has them all
 
@@ -24,15 +23,12 @@ class _Count:
 
 class StrangeRows:
     def __init__(self, model: Auto) -> None:
-        self._model, self._counts, self._blanks = (
-            model,
-            dict[tuple[str, str], _Count](),
-            _Count(0, "", ""),
-        )
+        self._model, self._blanks = model, _Count(0, "", "")
+        self._counts: dict[tuple[str, str], _Count] = {}  # by column and reason
 
     def add(self, table: TypedTable) -> None:
         assert table.origin is not None
-        known = {name: _is_filled(column) for name, column in table.values.columns.items()}
+        known = {name: column.is_filled() for name, column in table.values.columns.items()}
         for found in self._model.strange_cells(table):
             first = int(found.rows[0])
             cell = table[found.column].take([first]).cells().tolist()[0]
@@ -50,30 +46,18 @@ class StrangeRows:
         counts = sorted(self._counts.items(), key=lambda pair: -pair[1].rows)
         for (column, reason), count in counts[:NOTED]:
             console.note(
-                f"{column} is {reason} in {_rows(count.rows)}, such as {count.example!r:.60} in "
-                f"{count.line}."
+                f"{column} is {reason} in {counted(count.rows, 'row')}, such as "
+                f"{count.example!r:.60} in {count.line}."
             )
         if counts[NOTED:]:
             console.note(f"{len(counts) - NOTED:,} more columns have such cells.")
         if self._blanks.rows:
             console.note(
-                f"No cell is known in {_rows(self._blanks.rows)}, such as {self._blanks.line}, so "
-                "the prediction there is only a guess."
+                f"No cell is known in {counted(self._blanks.rows, 'row')}, such as "
+                f"{self._blanks.line}, so the prediction there is only a guess."
             )
         cells = [
             {"column": column, "reason": reason, "rows": count.rows, "example": count.example}
             for (column, reason), count in counts
         ]
         return {"strange_cells": cells, "rows_with_no_known_cell": self._blanks.rows}
-
-
-def _is_filled(column: Column) -> Mask:
-    if column.codes is not None:
-        return column.values.astype(bool)[column.codes]
-    return np.asarray(
-        (column.values == column.values).any(axis=tuple(range(1, column.values.ndim)))
-    )
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"

@@ -16,10 +16,6 @@ class Finding:
         return self.sentence
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def percent(share: float) -> str:
     """Never rounded to all or nothing, unless it is."""
     if 0 < share < 0.001 or 0.999 < share < 1:

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 
 from nearkin.base.arrays import Array
 from nearkin.base.checks import is_sparse
-from nearkin.diagnostics.finding import Finding, counted, percent
+from nearkin.diagnostics.finding import Finding, percent
 from nearkin.diagnostics.points import Points
 from nearkin.diagnostics.rows import numbers, read_rows, sample
 from nearkin.metrics.facts import facts
@@ -17,6 +17,7 @@ from nearkin.models.inputs import RowsLike
 from nearkin.models.pipelines import coordinates, is_auto, last_step, metric_of
 from nearkin.tables import TableEncoder
 from nearkin.tables.frames import as_table
+from nearkin.tables.wording import counted
 
 MOVED, SWOLLEN = 0.25, 5  # units matter if they move this share, or multiply a column's so much
 KEPT = 0.9  # of its share: a column that keeps so much in the model has not been scaled

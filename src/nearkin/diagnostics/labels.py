@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from nearkin.base.arrays import Array
 from nearkin.base.checks import check_k, is_sparse
 from nearkin.base.results import without_self
-from nearkin.diagnostics.finding import Finding, counted, percent
+from nearkin.diagnostics.finding import Finding, percent
 from nearkin.diagnostics.points import Points
 from nearkin.diagnostics.rows import coded_targets, read_rows, sample
 from nearkin.models.inputs import RowsLike
@@ -19,6 +19,7 @@ from nearkin.models.model import NeighbourModel, Target, Vote
 from nearkin.models.pipelines import coordinates, steps
 from nearkin.models.tuning.order import fingerprints
 from nearkin.tables.frames import as_table
+from nearkin.tables.wording import counted
 
 OUTVOTED = 0.7  # the share of the neighbours that must agree on another class
 MANY = 0.05  # the share of rows from which suspects or conflicts earn a warning

@@ -11,6 +11,7 @@ from nearkin.models.inputs import check_targets
 from nearkin.models.pipelines import steps
 from nearkin.tables.frames import Column, Table, plain_objects
 from nearkin.tables.inference import infer, read_as, read_new
+from nearkin.tables.reader import kinds_in_use
 
 RARE_ROWS = 50
 
@@ -30,7 +31,7 @@ def read_rows(table: Table, model: BaseEstimator | None) -> tuple[Table, dict[st
         known = dict(zip(table.columns, getattr(first, "kinds_", {}).values(), strict=False))
         typed = infer(table, dict.fromkeys(table.columns, "number") if is_bare else known)
         readers, read = typed.readers, typed.values
-    return read, {name: own.kind for own in readers if own.is_used for name in own.sources}
+    return read, kinds_in_use(readers)
 
 
 def numbers(column: Column) -> NDArray[np.float64]:

@@ -9,12 +9,13 @@ import numpy as np
 from nearkin.base.arrays import Array, Numbers
 from nearkin.diagnostics.labels import SuspectLabels
 from nearkin.diagnostics.rows import numbers
-from nearkin.explorer.columns import NUMBER_KINDS, SHOWN_KINDS, harmless, kinds_of, number_column
+from nearkin.explorer.columns import NUMBER_KINDS, SHOWN_KINDS, harmless, number_column
 from nearkin.explorer.targets import Targets
 from nearkin.models.tuning import Auto, AutoKNNClassifier
 from nearkin.models.tuning.explanation import cell_text
 from nearkin.plot.curves import drawn_errors
 from nearkin.tables.frames import Column, Table, plain_objects
+from nearkin.tables.reader import kinds_in_use
 
 SHOWN_COLUMNS = 16
 HELD_ROWS, ROWS_OF_A_PAIR, SUSPECTS = 800, 5, 200  # the second is for each cell of the matrix
@@ -37,7 +38,7 @@ def cases_data(
         own.update(row=places[own["row"]], voters=[places[row] for row in own["voters"]])
     if names is None:
         names = list(itertools.islice(harmless(model, table, SHOWN_KINDS), SHOWN_COLUMNS))
-    ids, kinds = model.named_ids_, kinds_of(model)
+    ids, kinds = model.named_ids_, kinds_in_use(model.readers_)
     return {
         "held": held,
         "suspects": doubted,

@@ -12,15 +12,11 @@ from nearkin.models.numerals import Numerals
 from nearkin.models.tuning import Auto
 from nearkin.tables.frames import Table
 from nearkin.tables.identifiers import Identity, identity
+from nearkin.tables.reader import kinds_in_use
 
 NUMBER_KINDS = "number", "place"
 # Names and free text can say who a row is, and a vector means nothing to a reader.
 SHOWN_KINDS = *NUMBER_KINDS, "category", "date", "list"
-
-
-def kinds_of(model: Auto) -> dict[str, str]:
-    """The kind of each column that the model reads."""
-    return {name: own.kind for own in model.readers_ if own.is_used for name in own.sources}
 
 
 def harmless(model: Auto, table: Table, kinds: Collection[str]) -> Iterator[str]:
@@ -28,7 +24,7 @@ def harmless(model: Auto, table: Table, kinds: Collection[str]) -> Iterator[str]
 
     A model uses an identifier if it was told to, or if it comes from an older file.
     """
-    weights, own = model.column_weights_, kinds_of(model)
+    weights, own = model.column_weights_, kinds_in_use(model.readers_)
     for name in sorted(own, key=lambda name: -weights[name]):
         if own[name] in kinds and identity(table, name) in (None, Identity.CODE):
             yield name

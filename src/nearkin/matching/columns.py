@@ -26,9 +26,10 @@ from nearkin.tables.inference import (
 )
 from nearkin.tables.kinds import KINDS, recognise
 from nearkin.tables.places import find_places
-from nearkin.tables.reader import AN_ID
+from nearkin.tables.reader import AN_ID, reasons_left_out
 from nearkin.tables.sample import LOOKED_AT
 from nearkin.tables.texts import NAME_WORDS, UNIT_OF, mean_words
+from nearkin.tables.wording import annotated
 
 # A name, several, or for each of the left table's names the right table's.
 type On = str | int | Iterable[Any] | Mapping[Any, Any] | None
@@ -71,9 +72,8 @@ class Compared:
 
     def report(self, unit: str) -> str:
         """A line or two for the user."""
-        unused = ", ".join(f"{name} ({reason})" for name, reason in self.left_out.items())
         first = f"Compared by {self.described()}" + f", in {unit}" * bool(unit)
-        return first + f"\nLeft out: {unused}" * bool(unused)
+        return first + f"\nLeft out: {annotated(self.left_out)}" * bool(self.left_out)
 
     def described(self) -> str:
         return ", ".join(
@@ -125,9 +125,7 @@ def as_a_model_would(table: Table, choices: Choices) -> Compared:
     typed = infer(table, weighted_kinds(by_name(choices.kinds, table), weights, table))
     ids = [reader.name for reader in typed.readers if reader.note == AN_ID]
     typed = infer(typed, {name: "name" for name in ids if recognise(table, name).kind == "name"})
-    used = {name for reader in typed.readers if reader.is_used for name in reader.sources}
-    left_out = {reader.name: reader.note for reader in typed.readers if reader.name not in used}
-    return _compared([typed], weights, left_out, choices.embed)
+    return _compared([typed], weights, reasons_left_out(typed.readers), choices.embed)
 
 
 def _compared(

@@ -13,6 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
 from numpy.typing import NDArray
 
+from nearkin.tables.wording import shortened
+
 # Okabe and Ito's colour-blind-safe set, then darker ones from Paul Tol's "muted" set, and greys.
 COLOURS = (
     *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#f0e442"),
@@ -69,14 +71,13 @@ def shape(code: int) -> NDArray[np.float64]:
 
 
 def short(label: Any) -> str:
-    text = str(label)
-    return text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…"
+    return shortened(str(label), LONGEST_LABEL)
 
 
 def short_names(labels: Sequence[Any], longest: int = LONGEST_LABEL) -> list[str]:
     """Names that can be told apart. Long ones that start alike keep the part where they differ."""
     texts = list(map(str, labels))
-    names = [text if len(text) <= longest else text[: longest - 1] + "…" for text in texts]
+    names = [shortened(text, longest) for text in texts]
     clashes: dict[str, list[int]] = {}
     for at, name in enumerate(names):
         clashes.setdefault(name, []).append(at)
@@ -87,7 +88,7 @@ def short_names(labels: Sequence[Any], longest: int = LONGEST_LABEL) -> list[str
         for at in places:
             start, room = word or len(shared), longest - head - 1
             rest = texts[at][start if word else min(start, len(texts[at]) - room) :]
-            names[at] = f"{shared[:head]}…{rest if len(rest) <= room else rest[: room - 1] + '…'}"
+            names[at] = f"{shared[:head]}…{shortened(rest, room)}"
     counts = Counter(names)
     return [name if counts[name] == 1 else text for name, text in zip(names, texts, strict=True)]
 

@@ -62,7 +62,7 @@ def _planes(plane: Plane, rows: Array, box: Box) -> Array | None:
 
 def _vote(planes: Array, voters: Voters) -> Vote:
     distinct, sites = np.unique(planes, axis=0, return_inverse=True)
-    rows = np.argsort(sites := sites.ravel(), kind="stable")
+    rows = np.argsort(sites, kind="stable")
     # Of equal rows, only the first k can ever vote.
     rows = rows[np.arange(len(rows)) - np.searchsorted(sites[rows], sites[rows]) < voters.k]
     labels = voters.labels[rows]

@@ -292,10 +292,10 @@ class Category(ColumnEncoder):
         return self._points.take(self.codes(column), axis=0)
 
     def is_known(self, column: Column) -> NDArray[np.bool_]:
-        return np.asarray((self.codes(column) < len(self.labels)) & _is_filled(column))
+        return np.asarray((self.codes(column) < len(self.labels)) & column.is_filled())
 
     def is_strange(self, column: Column) -> NDArray[np.bool_]:
-        return np.asarray((self.codes(column) == len(self.labels)) & _is_filled(column))
+        return np.asarray((self.codes(column) == len(self.labels)) & column.is_filled())
 
     @property
     def size(self) -> int:
@@ -303,11 +303,6 @@ class Category(ColumnEncoder):
 
     def entries(self, column: Column) -> tuple[Array, Array]:
         return self.codes(column)[None], np.ones((1, len(column)), np.float32)
-
-
-def _is_filled(column: Column) -> NDArray[np.bool_]:
-    labels, codes = column.coded()
-    return labels.astype(bool)[codes]
 
 
 @dataclass(frozen=True)

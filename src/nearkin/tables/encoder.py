@@ -27,7 +27,7 @@ from nearkin.tables.inference import (
     read_new,
     weighted_kinds,
 )
-from nearkin.tables.reader import ColumnReader
+from nearkin.tables.reader import ColumnReader, kinds_in_use, reasons_left_out
 
 MOST_COLUMNS = 20_000
 
@@ -82,14 +82,13 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
     @property
     def kinds_(self) -> dict[str, str]:
         """Each column's kind, such as "number" or "ignore". A place has two columns."""
-        used = {name: own.kind for own in self._readers if own.is_used for name in own.sources}
+        used = kinds_in_use(self._readers)
         return {reader.name: used.get(reader.name, "ignore") for reader in self._readers}
 
     @property
     def left_out_(self) -> dict[str, str]:
         """The columns that are not used, each with the reason."""
-        kinds = self.kinds_
-        return {own.name: own.note for own in self._readers if kinds[own.name] == "ignore"}
+        return reasons_left_out(self._readers)
 
     def _read(self, X: TableLike) -> Table:
         is_named = hasattr(self, "feature_names_in_")
@@ -101,7 +100,7 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
 
     def _is_one_column(self, series: ColumnLike) -> bool:
         """Whether a series is the only column in use. Otherwise it has to be a row."""
-        used = [name for reader in self._readers if reader.is_used for name in reader.sources]
+        used = list(kinds_in_use(self._readers))
         index = nw.maybe_get_index(nw.from_native(series, series_only=True))
         return len(used) == 1 and (index is None or used[0] not in index)
 

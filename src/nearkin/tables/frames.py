@@ -74,6 +74,13 @@ class Column:
     def cells(self) -> Array:
         return self.values if self.codes is None else self.values[self.codes]
 
+    def is_filled(self) -> NDArray[np.bool_]:
+        """For a column that has been read as any kind, which of its rows are no gaps."""
+        if self.codes is not None:
+            return self.values.astype(bool)[self.codes]
+        is_number = self.values == self.values
+        return np.asarray(is_number if is_number.ndim == 1 else is_number.all(axis=1))
+
     def coded(self) -> tuple[Array, NDArray[np.intp]]:
         """The distinct values as objects, and each row's place among them."""
         if self.codes is not None:

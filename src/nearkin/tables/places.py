@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from nearkin.base.arrays import Array, Floats, Mask
+from nearkin.metrics import preparations
 from nearkin.tables import quantities
 from nearkin.tables.column_encoders import FARTHEST, OUTLYING, ColumnEncoder
 from nearkin.tables.frames import Column, Table
@@ -83,10 +84,7 @@ def checked_degrees(columns: Collection[Column], table: Table) -> Column:
 
 def on_sphere(degrees: Floats) -> Floats:
     """Points in space, in km. The straight line between two grows with their great circle."""
-    latitudes, longitudes = np.radians(degrees).T
-    ring = np.cos(latitudes)
-    axes = ring * np.cos(longitudes), ring * np.sin(longitudes), np.sin(latitudes)
-    return np.asarray(EARTH_RADIUS * np.column_stack(axes))
+    return np.asarray(EARTH_RADIUS * preparations.on_sphere(np.radians(degrees)))
 
 
 @dataclass(frozen=True)

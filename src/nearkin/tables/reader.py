@@ -1,5 +1,6 @@
 """The record of how one column is read. A model saves it, and reads new rows by it."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 AS_ASKED = "as asked"  # the note on a column that the user left out
@@ -34,3 +35,14 @@ class ColumnReader:
     def sources(self) -> list[str]:
         """The columns that it reads."""
         return [self.name, *self.partners]
+
+
+def kinds_in_use(readers: Iterable[ColumnReader]) -> dict[str, str]:
+    """The kind of each column that is read. A place has two columns."""
+    return {name: own.kind for own in readers if own.is_used for name in own.sources}
+
+
+def reasons_left_out(readers: Sequence[ColumnReader]) -> dict[str, str]:
+    """The other columns, each with the reason."""
+    used = kinds_in_use(readers)
+    return {own.name: own.note for own in readers if own.name not in used}

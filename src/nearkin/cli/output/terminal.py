@@ -5,8 +5,9 @@ from typing import BinaryIO
 
 from nearkin.cli import console
 from nearkin.cli.output.results import Columns, Results, rows_of
+from nearkin.tables.wording import shortened
 
-SHOWN_ROWS = 40
+SHOWN_ROWS, LONGEST_CELL = 40, 30
 
 
 class Terminal(Results):
@@ -46,5 +47,4 @@ class Terminal(Results):
 
 def _shown(cell: object) -> str:
     text = "" if cell is None else f"{cell:.6g}" if isinstance(cell, float) else str(cell)
-    text = console.printable(" ".join(text.split()))
-    return text if len(text) <= 30 else text[:29] + "…"
+    return shortened(console.printable(" ".join(text.split())), LONGEST_CELL)

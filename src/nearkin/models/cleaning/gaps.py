@@ -28,6 +28,7 @@ from nearkin.tables.frames import (
 )
 from nearkin.tables.inference import GivenKinds, by_name
 from nearkin.tables.reader import AS_ASKED, ColumnReader
+from nearkin.tables.wording import aligned, counted
 
 MARK = "filled"  # the name of the column that lists each row's filled cells
 USUAL = {"number": "median", "category": "commonest"}
@@ -67,14 +68,11 @@ class FillReport:
             return "There are no gaps to fill."
         filled = [column for column in self.columns if column.method]
         total = sum(column.gaps for column in filled)
-        lines = [f"Filled {total:,} cell{'s' * (total != 1)}."]
+        lines = [f"Filled {counted(total, 'cell')}."]
         if filled:
             lines[0] += " The errors are on known cells that were hidden."
             head = "Column", "Gaps", "Hidden", "Error", "Neighbours", "Baseline", "Filled by"
-            rows = [head, *map(_cells, filled)]
-            widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-            forms = [f"{side}{width}" for side, width in zip("<>><>><", widths, strict=True)]
-            lines += ["", *("  ".join(map(format, row, forms)).rstrip() for row in rows)]
+            lines += ["", *aligned([head, *map(_cells, filled)], "<>><>><")]
         notes = [f"{column.name}: {column.note}." for column in self.columns if column.note]
         return "\n".join(lines + [""] * bool(notes) + notes)
 

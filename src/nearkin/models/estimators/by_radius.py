@@ -63,7 +63,7 @@ class ByRadius(Indexed):
         self, X: RowsLike, radius: ArrayLike | None, nearest_first: bool
     ) -> scipy.sparse.csr_matrix:
         counts, distances, ids = self._within(X, self.radius if radius is None else radius)
-        is_array = sklearn.get_config().get("sparse_interface") == "sparray"
+        is_array = sklearn.get_config()["sparse_interface"] == "sparray"
         graph = (scipy.sparse.csr_array if is_array else scipy.sparse.csr_matrix)(
             (distances, ids, np.append(0, np.cumsum(counts))), (len(counts), len(self._index))
         )

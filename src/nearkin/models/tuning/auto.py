@@ -273,12 +273,6 @@ class AutoEstimator(TableEstimator):
         return {name: weights.get(own.name, 0.0) for own in used for name in own.sources}
 
     @property
-    def ids_(self) -> list[str]:
-        """The names of the identifiers that `explain` can show, those given to `fit` first."""
-        found = [r.name for r in self._readers if r.note == AN_ID and r.name in self._table.columns]
-        return list(dict.fromkeys([*self._named_ids, *found]))
-
-    @property
     def held_out_(self) -> tuple[Array, Array, Array]:
         """The rows behind the honest score: their numbers, true targets and predictions."""
         rows, predictions = self._held_out.rows, self._held_out.predictions

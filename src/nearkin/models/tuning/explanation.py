@@ -19,6 +19,7 @@ from nearkin.models.tuning.table_model import Answers, TableModel
 from nearkin.models.tuning.voters import Lines, leading_voters
 from nearkin.tables import spelling
 from nearkin.tables.frames import Column, TableLike, make_frame, plain_objects
+from nearkin.tables.wording import shortened
 
 PRINTED_QUERIES, NAMED_ROWS, NAMED_GAPS = 5, 5, 4
 LONGEST_CELL = 60
@@ -231,7 +232,7 @@ def cell_text(cell: object, gap: str = "?") -> str:
     if isinstance(cell, tuple):
         cell = ", ".join(map(str, cell))
     text = "" if cell != cell else spelling.label(cell).removesuffix(" 00:00:00")
-    return (text if len(text) <= LONGEST_CELL else text[: LONGEST_CELL - 1] + "…") or gap
+    return shortened(text, LONGEST_CELL) or gap
 
 
 def _names(names: Column | None, rows: Numbers) -> list[str]:

@@ -13,7 +13,7 @@ Queries that lack the same columns share one space.
 """
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -27,7 +27,7 @@ from nearkin.models.calibration import Calibration, Tally
 from nearkin.models.tuning.embedding import Embedding
 from nearkin.models.tuning.pairs import pair_sizes, trend_basis
 from nearkin.tables.coordinates import coordinates
-from nearkin.tables.frames import Column, Table
+from nearkin.tables.frames import Column, Table, row_numbers
 from nearkin.tables.inference import read_new
 from nearkin.tables.reader import ColumnReader
 
@@ -104,10 +104,10 @@ class Spaces:
     def queries(self, read: Table, points: Array) -> Queries:
         """These rows, with the columns of each that count as unknown."""
         gaps = np.zeros((len(read), len(self.columns)), bool)
-        if not self._weighty or not any(_gaps(own).any() for own in read.columns.values()):
+        if not self._weighty or all(own.is_filled().all() for own in read.columns.values()):
             return Queries(self, read, points, gaps)
         for at in self._weighty:
-            gaps[:, at] = _gaps(read[self.columns[at]])
+            gaps[:, at] = ~read[self.columns[at]].is_filled()
         if gaps.any():
             is_learned, knows_most = self._learned
             lacks_most = (self.lost(gaps) >= MOST) & (not knows_most)
@@ -115,7 +115,7 @@ class Spaces:
             # The slight columns go too, or their filling could be all that is left to compare.
             some = np.flatnonzero(lacks_most)
             for at, name in enumerate(self.columns if len(some) else []):
-                gaps[some, at] = name in self._cells and _gaps(read[name].take(some))
+                gaps[some, at] = name in self._cells and ~read[name].take(some).is_filled()
             gaps[gaps.all(axis=1)] = False  # a blank row has nothing to be compared by
         return Queries(self, read, points, gaps)
 
@@ -136,7 +136,7 @@ class Spaces:
         """Which columns have many gaps in the training rows, and whether many rows lack most."""
         gaps = np.zeros((len(self._training), len(self.columns)), bool)
         for at in self._weighty:
-            gaps[:, at] = _gaps(self._training[self.columns[at]])
+            gaps[:, at] = ~self._training[self.columns[at]].is_filled()
         gaps = gaps[self._fitted]
         knows_most = (self.lost(gaps) >= MOST).sum() >= LEARNED_GAPS
         return gaps.sum(axis=0) >= LEARNED_GAPS, bool(knows_most)
@@ -250,8 +250,7 @@ class Queries:
             own = self.spaces.without(none, self.read, self.points, has_trend)
             yield np.arange(len(self.points)), *own
             return
-        packed = np.packbits(self.unknown, axis=1)
-        sets = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
+        sets = row_numbers(np.packbits(self.unknown, axis=1))
         for some in np.split(np.argsort(sets, kind="stable"), np.cumsum(np.bincount(sets))[:-1]):
             unknown, read = self.unknown[some[0]], self.read.take(some)
             yield some, *self.spaces.without(unknown, read, self.points[some], has_trend)
@@ -290,16 +289,3 @@ def sampled_reach(errors: Floats, coverage: float) -> Floats:
     count = max(errors.shape[1], 2)
     variances = (errors * errors).sum(axis=1) / (count - 1) * (1 + 1 / count)
     return np.asarray(stdtrit(count - 1, (1 + coverage) / 2) * np.sqrt(variances))
-
-
-def _gaps(column: Column) -> Mask:
-    """Which cells of a column that has been read are empty, whatever its kind."""
-    values = column.values
-    if values.dtype == object:
-        is_gap = np.array(
-            [cell is None or (isinstance(cell, Sized) and not len(cell)) for cell in values], bool
-        )
-    else:
-        is_gap = values != values
-        is_gap = is_gap if is_gap.ndim == 1 else is_gap.any(axis=1)
-    return np.asarray(is_gap if column.codes is None else is_gap[column.codes])

@@ -8,6 +8,7 @@ import numpy as np
 from nearkin.base.arrays import Array
 from nearkin.tables.frames import Table, plain_objects
 from nearkin.tables.strange import StrangeCells
+from nearkin.tables.wording import counted
 
 EXAMPLES, NAMED_COLUMNS = 3, 10
 
@@ -50,7 +51,7 @@ def warn_of_labels(truth: Array, classes: Array) -> None:
 
 
 def _rows(count: int, total: int) -> str:
-    return f"{count:,} of {total:,} row{'s' * (total != 1)}"
+    return f"{count:,} of {counted(total, 'row')}"
 
 
 def _examples(values: Array) -> str:

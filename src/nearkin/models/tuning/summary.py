@@ -8,8 +8,9 @@ from typing import Any, Self
 from nearkin.base.arrays import Array
 from nearkin.models.model import Target
 from nearkin.tables.frames import plain_objects
+from nearkin.tables.wording import aligned, shortened
 
-WIDTH = 100
+WIDTH, LONGEST_NAME = 100, 40
 
 
 @dataclass(frozen=True)
@@ -194,14 +195,7 @@ def _table(
     head: tuple[str, ...], sides: str, rows: Sequence[tuple[str, ...]], most: int | None
 ) -> list[str]:
     shown = [head, *(rows if not most or len(rows) <= most else rows[: most - 1])]
-    shown = [
-        (row[0] if not most or len(row[0]) <= 40 else row[0][:39] + "…", *row[1:]) for row in shown
-    ]
-    widths = [max(map(len, cells)) for cells in zip(*shown, strict=True)]
-    lines = [
-        "  ".join(
-            f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)
-        ).rstrip()
-        for row in shown
-    ]
+    if most:
+        shown = [(shortened(name, LONGEST_NAME), *rest) for name, *rest in shown]
+    lines = aligned(shown, sides)
     return lines + [f"… and {len(rows) + 1 - len(shown):,} more"] * (len(shown) <= len(rows))

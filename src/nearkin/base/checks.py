@@ -298,8 +298,9 @@ def _from_objects(array: Array, what: str) -> NDArray[np.float64]:
 
 def is_missing(cell: object) -> bool:
     """Whether an object is None, NaN or pandas' NA."""
-    is_nan = isinstance(cell, float | np.floating) and cell != cell
-    return cell is None or bool(is_nan) or type(cell).__name__ in ("NAType", "NaTType")
+    # Comparing a NaN would set the CPU's invalid flag, which `np.vectorize` reports as a warning.
+    is_nan = isinstance(cell, float | np.floating) and math.isnan(cell)
+    return cell is None or is_nan or type(cell).__name__ in ("NAType", "NaTType")
 
 
 def _spells_number(cell: Any) -> bool:

@@ -5,6 +5,7 @@ console     notes, progress      learning  a table to a fitted model, for severa
 output      writing results      scores    how well new rows were predicted
 destination what -o may replace  strange   what new rows hold that training rows did not
 streaming   predicting while the file is read and written
+inputs      whole or saved ones  explained what `predict --explain` adds
 interactions the files of `recommend`, as a fitted model
 
 Each command is a module with `run(options)`. It is imported only when it runs, so that `--help`

@@ -3,13 +3,13 @@
 from argparse import Namespace
 
 from nearkin.cli import console
-from nearkin.cli.columns import column_choices, read_options
+from nearkin.cli.columns import column_choices
 from nearkin.cli.destination import check_destination
-from nearkin.cli.output import open_results
+from nearkin.cli.inputs import read_whole
+from nearkin.cli.output import open_results, say_written
 from nearkin.matching.columns import Choices, compare
 from nearkin.matching.groups import find_groups
 from nearkin.matching.space import Space
-from nearkin.tables.files import open_table
 from nearkin.tables.frames import uniquely_named
 from nearkin.tables.wording import counted
 
@@ -18,12 +18,10 @@ def run(options: Namespace) -> None:
     check_destination(options.output, options.table)
     with open_results(options.output) as results:
         console.progress("Reading", None)
-        with open_table(options.table, read_options(options), options.on) as source:
-            sheet = source.whole()
-        on = source.find_all(options.on) or None
-        compared = compare(
-            [sheet.table()], Choices(on, *column_choices(source, options), options.embed)
-        )
+        sheet = read_whole(options.table, options, options.on)
+        on = sheet.source.find_all(options.on) or None
+        choices = Choices(on, *column_choices(sheet.source, options), options.embed)
+        compared = compare([sheet.table()], choices)
         space = Space.of(compared)
         console.say(compared.report(space.unit))
         found = find_groups(compared, space, options.max_distance)
@@ -34,7 +32,7 @@ def run(options: Namespace) -> None:
             f"{len(found.rows):,} of {len(sheet):,} rows are in {groups}, each within a distance "
             f"of {within}{origin}"
         )
-        names = uniquely_named(["row", "group", "distance", *source.names])
+        names = uniquely_named(["row", "group", "distance", *sheet.source.names])
         cells = [
             found.rows,
             found.groups,
@@ -42,5 +40,4 @@ def run(options: Namespace) -> None:
             *sheet.take(found.rows).columns.values(),
         ]
         results.write(list(zip(names, cells, strict=True)))
-    if options.output not in (None, "-"):
-        console.say(f"Wrote {results.count:,} rows to {options.output}.")
+    say_written(options.output, results.count)

@@ -5,7 +5,7 @@ from argparse import Namespace
 from nearkin.cli import console
 from nearkin.cli.destination import check_destination
 from nearkin.cli.learning import learn, report
-from nearkin.cli.output import as_json
+from nearkin.cli.output import report_as_json
 
 
 def run(options: Namespace) -> None:
@@ -18,4 +18,4 @@ def run(options: Namespace) -> None:
         fitted.model.save(options.output)
         console.say(f"\nSaved {options.output}. It holds the training rows.")
     if options.json:
-        print(as_json(facts | {"notes": console.notes}))
+        print(report_as_json(facts))

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from nearkin.cli import console
 from nearkin.cli.columns import column_choices, read_options
 from nearkin.cli.destination import check_destination
-from nearkin.cli.output import as_json, open_results
+from nearkin.cli.output import is_file, open_results, report_as_json, say_written
 from nearkin.models.cleaning.gaps import MARK, find_fills
 from nearkin.tables.files import open_table
 
@@ -25,10 +25,9 @@ def run(options: Namespace) -> None:
             .columns[name]
             for name in fills.copies
         }
-        results.report = facts = asdict(fills.report)
+        results.report = asdict(fills.report)
         saved = replace(sheet, columns=sheet.columns | filled).as_saved()
         results.write(saved, [(MARK, fills.marks())])
-    if options.output not in (None, "-"):
-        console.say(f"\nWrote {results.count:,} rows to {options.output}.")
-        if options.json:
-            print(as_json(facts | {"notes": console.notes}))
+    say_written(options.output, results.count)
+    if options.json and is_file(options.output):
+        print(report_as_json(results.report))

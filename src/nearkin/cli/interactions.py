@@ -55,9 +55,13 @@ def listed_items(path: str, options: Namespace) -> list[Id]:
         table = next(source.sheets(is_bounded=False)).table()
     if not len(table):  # all the ids are on one line
         return list(map(_id, source.names))
-    name = source.match("id") or usual_column("item", source.names) or source.names[0]
+    name = _id_column(source)
     # In a bare list, the first id can pass for a header.
     return [*_ids(table, name).values, _id(name)]
+
+
+def _id_column(items: Source) -> str:
+    return items.match("id") or usual_column("item", items.names) or items.names[0]
 
 
 def _whole(
@@ -138,7 +142,7 @@ def _items(item: str, options: Namespace) -> tuple[Table, str | None]:
     given = [name for name in (options.items_id_column, options.title_column) if name]
     source, table = _whole(options.items, options, [*given, *[item] * (item[:7] != "column_")])
     own = source.match(item) if source.has_header else None
-    name = own or source.match("id") or usual_column("item", source.names) or source.names[0]
+    name = own or _id_column(source)
     name = source.find(options.items_id_column) if options.items_id_column else name
     # Without headers, the name that the ids had among the ratings may be an attribute's here.
     renamed = {other: other + "_" * (other == item) for other in source.names if other != name}

@@ -6,15 +6,15 @@ import numpy as np
 
 from nearkin.base.arrays import Numbers
 from nearkin.cli import console
-from nearkin.cli.columns import column_choices, read_options
+from nearkin.cli.columns import column_choices
 from nearkin.cli.destination import check_destination
-from nearkin.cli.output import Columns, open_results
+from nearkin.cli.inputs import read_whole
+from nearkin.cli.output import Columns, open_results, say_written
 from nearkin.cli.output.results import listed
 from nearkin.matching.columns import Choices, compare
-from nearkin.matching.joins import nearest_pairs
-from nearkin.matching.results import side_names
+from nearkin.matching.joins import nearest_pairs, side_names
 from nearkin.matching.space import Space
-from nearkin.tables.files import Sheet, Source, open_table
+from nearkin.tables.files import Sheet, Source
 from nearkin.tables.frames import uniquely_named
 
 FAR = 0.5  # on the scale where unrelated rows are about 1 apart
@@ -25,7 +25,7 @@ def run(options: Namespace) -> None:
     wanted = [name for text in options.on for name in text.split("=")]
     with open_results(options.output) as results:
         console.progress("Reading", None)
-        left, right = (_whole(path, options, wanted) for path in (options.left, options.right))
+        left, right = (read_whole(path, options, wanted) for path in (options.left, options.right))
         on = dict(pair for text in options.on for pair in _pairs(text, left.source, right.source))
         choices = Choices(on or None, *column_choices(left.source, options), options.embed)
         compared = compare([left.table(), right.table()], choices)
@@ -49,13 +49,7 @@ def run(options: Namespace) -> None:
             f"For {far:,} of {len(left):,} left rows, even the nearest row is over {FAR} away, and "
             f"may be unrelated. --max-distance {FAR} leaves those without a match."
         )
-    if options.output not in (None, "-"):
-        console.say(f"Wrote {results.count:,} rows to {options.output}.")
-
-
-def _whole(path: str, options: Namespace, wanted: list[str]) -> Sheet:
-    with open_table(path, read_options(options), wanted) as source:
-        return source.whole()
+    say_written(options.output, results.count)
 
 
 def _pairs(text: str, left: Source, right: Source) -> list[tuple[str, str]]:

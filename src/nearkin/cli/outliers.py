@@ -3,13 +3,14 @@
 from argparse import Namespace
 
 from nearkin.cli import console
-from nearkin.cli.columns import column_choices, read_options
+from nearkin.cli.columns import column_choices
 from nearkin.cli.destination import check_destination
-from nearkin.cli.output import open_results
+from nearkin.cli.inputs import read_whole
+from nearkin.cli.output import open_results, say_written
 from nearkin.cli.output.results import listed
 from nearkin.models.cleaning.unusual import Ranking, rank
 from nearkin.tables import spelling
-from nearkin.tables.files import Sheet, open_table
+from nearkin.tables.files import Sheet
 from nearkin.tables.reader import kinds_in_use, reasons_left_out
 from nearkin.tables.wording import annotated
 
@@ -20,9 +21,9 @@ def run(options: Namespace) -> None:
     check_destination(options.output, options.table)
     wanted = [options.id] if options.id else []
     with open_results(options.output, options.json) as results:
-        with open_table(options.table, read_options(options), wanted) as source:
-            sheet, name = source.whole(), options.id and source.find(options.id)
-        kinds, weights = column_choices(source, options)
+        sheet = read_whole(options.table, options, wanted)
+        name = options.id and sheet.source.find(options.id)
+        kinds, weights = column_choices(sheet.source, options)
         kinds |= {name: "ignore"} if name else {}
         console.progress("Comparing rows", None)
         ranking = rank(sheet.table(), options.n, kinds, weights, options.recall, None)
@@ -31,8 +32,7 @@ def run(options: Namespace) -> None:
         if name:
             added.append(("nearest_id", sheet.take(ranking.nearest).columns[name]))
         results.write(sheet.take(ranking.rows).as_saved(), added)
-    if options.output not in (None, "-"):
-        console.say(f"\nWrote {results.count:,} rows to {options.output}.")
+    say_written(options.output, results.count)
 
 
 def _report(sheet: Sheet, ranking: Ranking) -> str:

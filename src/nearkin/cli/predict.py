@@ -12,8 +12,9 @@ from nearkin.cli import console
 from nearkin.cli.columns import read_options
 from nearkin.cli.destination import check_destination
 from nearkin.cli.explained import line_each, packed
+from nearkin.cli.inputs import load_as
 from nearkin.cli.learning import FitResult, learn, report
-from nearkin.cli.output import as_json, open_results
+from nearkin.cli.output import is_file, open_results, report_as_json, say_written
 from nearkin.cli.scores import Accuracy, Errors
 from nearkin.cli.strange import StrangeRows
 from nearkin.cli.streaming import answered
@@ -55,7 +56,7 @@ def run(options: Namespace) -> None:
                 scores.add(sheet.table({target: truth}), answers["prediction"])
             answers = _rounded(answers, decimals)
             given, added = sheet.as_saved(), list(answers.items())
-            if options.explain and options.output in (None, "-"):
+            if options.explain and not is_file(options.output):
                 added.append(("neighbours", packed(model, table, fitted)))
             elif options.explain:
                 given, added = line_each(model, table, fitted, given, added)
@@ -65,15 +66,15 @@ def run(options: Namespace) -> None:
         facts |= {"predicted_rows": count, "new": scores.report()} | strange.report()
     if not results.count and not options.new:
         console.say("\nEvery row has a target, so none was predicted. Give others with --new.")
-    elif options.output:
+    else:
         each = ", a line for each neighbour" * (results.count > count)
-        console.say(f"\nWrote {count:,} rows to {options.output}{each}.")
-    if options.json and options.output not in (None, "-"):
-        print(as_json(facts | {"notes": console.notes}))
+        say_written(options.output, count, each)
+    if options.json and is_file(options.output):
+        print(report_as_json(facts))
 
 
 def _model(options: Namespace) -> tuple[Auto, FitResult | None]:
-    if not (os.path.isfile(options.table) and storage.is_saved(options.table)):
+    if not storage.is_saved(options.table):
         if options.target is None:
             if options.table != "-":
                 os.stat(options.table)
@@ -88,12 +89,7 @@ def _model(options: Namespace) -> tuple[Auto, FitResult | None]:
         raise ValueError(f"{flag} cannot change a saved model. Give it to `nearkin fit`.")
     if not options.new:
         raise ValueError(f"{options.table} is a saved model: give the rows to predict with --new.")
-    model = storage.load(options.table)
-    if not isinstance(model, Auto):
-        raise ValueError(
-            f"{options.table} holds a {type(model).__name__}, but this command takes a model from "
-            "`nearkin fit` or an Auto estimator."
-        )
+    model = load_as(options.table, Auto, "a model from `nearkin fit` or an Auto estimator")
     if options.target and options.target.casefold() != model.summary().target.casefold():
         raise ValueError(f"This model predicts {model.summary().target}. Leave --target out.")
     return model, None

@@ -9,6 +9,7 @@ import numpy as np
 from nearkin import storage
 from nearkin.cli import console, interactions
 from nearkin.cli.destination import check_destination
+from nearkin.cli.inputs import load_as
 from nearkin.cli.output import Columns, open_results
 from nearkin.recommend import Recommendation, Recommender
 from nearkin.recommend.ids import Id
@@ -35,7 +36,7 @@ def run(options: Namespace) -> None:
     inputs = options.ratings, options.items, options.allow
     check_destination(options.output, *inputs)
     check_destination(options.save, *inputs, content="model")
-    is_saved = os.path.isfile(options.ratings) and storage.is_saved(options.ratings)
+    is_saved = storage.is_saved(options.ratings)
     model = _saved(options) if is_saved else interactions.fitted(options)
     if options.save:
         model.save(options.save)
@@ -60,9 +61,7 @@ def _saved(options: Namespace) -> Recommender:
         if getattr(options, name) is not None:
             flag = "--" + name.replace("_", "-")
             raise ValueError(f"{flag} cannot change a saved model. Give it with the ratings.")
-    model = storage.load(options.ratings)
-    if not isinstance(model, Recommender):
-        raise ValueError(f"{options.ratings} holds a {type(model).__name__}, not a Recommender.")
+    model: Recommender = load_as(options.ratings, Recommender, "a Recommender")
     return model
 
 

@@ -1,6 +1,5 @@
 """`nearkin search`."""
 
-import os
 import time
 from argparse import Namespace
 from collections.abc import Iterator
@@ -17,7 +16,8 @@ from nearkin.base.results import BATCH_CELLS
 from nearkin.cli import console
 from nearkin.cli.columns import read_options
 from nearkin.cli.destination import check_destination
-from nearkin.cli.output import open_results
+from nearkin.cli.inputs import load_as
+from nearkin.cli.output import Columns, open_results
 from nearkin.index import Index
 from nearkin.metrics.facts import facts
 from nearkin.tables.files import ArraySource, Source, open_table
@@ -49,7 +49,7 @@ def run(options: Namespace) -> None:
     console.progress("Indexing", None)
     with watched(_show_indexing):
         rows = _rows(options)
-    index, ids = rows.index, rows.ids
+    index = rows.index
     if not len(index):
         raise ValueError(f"{options.rows} holds no rows to search.")
     k, done = options.k or min(USUAL_K, len(index)), 0
@@ -74,20 +74,20 @@ def run(options: Namespace) -> None:
                 if time.perf_counter() - began < BATCH_SECONDS:
                     size = max(1, min(4 * size, BATCH_CELLS // 4 // k))
                 numbers = np.arange(len(batch))
-                results.write(
-                    [
-                        (
-                            "query",
-                            np.repeat(
-                                numbers + done if names is None else names[numbers + start], k
-                            ),
-                        ),
-                        ("rank", np.tile(np.arange(1, k + 1), len(batch))),
-                        ("id", found.ravel() if ids is None else ids[found.ravel()]),
-                        ("distance", distances.ravel() * (EARTH_RADIUS if rows.are_places else 1)),
-                    ]
-                )
+                labels = numbers + done if names is None else names[numbers + start]
+                results.write(_lines(rows, labels, distances, found))
                 start, done = start + len(batch), done + len(batch)
+
+
+def _lines(rows: Rows, queries: Array, distances: Array, found: Array) -> Columns:
+    """One for each query and neighbour. `queries` says what to call each query."""
+    k = found.shape[1]
+    return [
+        ("query", np.repeat(queries, k)),
+        ("rank", np.tile(np.arange(1, k + 1), len(queries))),
+        ("id", found.ravel() if rows.ids is None else rows.ids[found.ravel()]),
+        ("distance", distances.ravel() * (EARTH_RADIUS if rows.are_places else 1)),
+    ]
 
 
 def _show_indexing(stage: str, done: float) -> None:
@@ -103,10 +103,8 @@ def _show_search(before: float, share: float, stage: str, done: float) -> None:
 
 
 def _rows(options: Namespace) -> Rows:
-    if os.path.isfile(options.rows) and storage.is_saved(options.rows):
-        index = storage.load(options.rows)
-        if not isinstance(index, Index):
-            raise ValueError(f"{options.rows} holds a {type(index).__name__}, not an Index.")
+    if storage.is_saved(options.rows):
+        index = load_as(options.rows, Index, "an Index")
         if options.metric or options.id:
             raise ValueError(
                 "A saved Index has its own metric and ids. Leave --metric and --id out."
@@ -191,10 +189,8 @@ def _queries(
     before, allows_nan = 0.0, facts(rows.index.metric).allows_nan
     for sheet in source.sheets():
         after = source.done or 1.0
-        table, id_name = (
-            sheet.table(names, readers),
-            options.query_id and source.find(options.query_id),
-        )
+        table = sheet.table(names, readers)
+        id_name = options.query_id and source.find(options.query_id)
         ids = sheet.table([id_name])[id_name].cells() if id_name else None
         if rows.are_places:
             yield _radians(readers, table), ids, before, after

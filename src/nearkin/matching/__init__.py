@@ -2,7 +2,7 @@
 
 columns    which columns are compared, and as what      space      their rows as points
 joins      `join`                                       groups     `duplicates`
-threshold  how near duplicates are, unless it is given  results    the frames that come back
+threshold  how near duplicates are, unless it is given
 lookups    the rows that are like one row, or like a typed query
 """
 

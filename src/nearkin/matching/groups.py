@@ -14,13 +14,13 @@ from nearkin.base.arrays import Floats, Matrix, Numbers, Sparse
 from nearkin.base.results import Ragged
 from nearkin.index import Index
 from nearkin.matching.columns import Choices, Compared, On, compare, to_table
-from nearkin.matching.results import frame_of
 from nearkin.matching.space import Space, check_distance
 from nearkin.matching.threshold import usual_threshold
 from nearkin.tables.column_encoders import scrambled
 from nearkin.tables.frames import TableLike, row_numbers
 from nearkin.tables.inference import GivenKinds
 from nearkin.tables.options import TableWarning
+from nearkin.tables.results import frame_of
 
 MOST_PAIRS = 20_000_000  # of distinct rows within the threshold
 FIRST_BATCH = 64  # batches grow while they find few pairs

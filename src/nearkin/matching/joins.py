@@ -1,7 +1,7 @@
 """`join`: each row of one table beside its nearest rows of another."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -12,10 +12,10 @@ from nearkin.base.arrays import Floats, Numbers
 from nearkin.base.threads import pieces
 from nearkin.index import Index
 from nearkin.matching.columns import Choices, On, compare, to_table
-from nearkin.matching.results import frame_of, side_names
 from nearkin.matching.space import Space, check_distance
 from nearkin.tables.frames import TableLike
 from nearkin.tables.inference import GivenKinds
+from nearkin.tables.results import frame_of
 
 BATCH = 2**17  # left rows between two reports of progress
 
@@ -74,6 +74,11 @@ def join(
     ours = {"left_row": pairs.left, "right_row": pairs.right, "distance": pairs.distances}
     sides = zip((left, right), tables, (pairs.left, pairs.right), names, strict=True)
     return frame_of(ours, list(sides))
+
+
+def side_names(left: Sequence[str], right: Sequence[str]) -> tuple[list[str], list[str]]:
+    """What a join calls the columns of its two tables."""
+    return list(left), [f"{name}_right" if name in left else name for name in right]
 
 
 def _checked_k(k: int) -> int:

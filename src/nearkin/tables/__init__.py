@@ -8,7 +8,7 @@ places, vectors, texts, terms, meaning                         and of the richer
 identifiers, targets, roles                                    columns that are no features
 column_encoders, coordinates, strange                          from values to coordinates
 encoder          `TableEncoder`, the scikit-learn transformer
-wording          phrases that messages and reports share
+wording          phrases that messages and reports share       results    the frames that come back
 """
 
 import importlib

@@ -6,14 +6,15 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeGuard
 
-from nearkin.cli.output.results import Columns, Results, as_json
+from nearkin.cli import console
+from nearkin.cli.output.results import Columns, Results, report_as_json
 from nearkin.cli.output.terminal import Terminal
 from nearkin.cli.output.text import Delimited, Json
 from nearkin.storage import whole_file
 
-__all__ = ["Columns", "Results", "as_json", "open_results"]
+__all__ = ["Columns", "Results", "is_file", "open_results", "report_as_json", "say_written"]
 UNWRITTEN = ".xls", ".xlsm", ".ods", ".npy", ".gz", ".zip", ".bz2", ".xz", ".arff", ".jsonl"
 
 
@@ -21,7 +22,7 @@ UNWRITTEN = ".xls", ".xlsm", ".ods", ".npy", ".gz", ".zip", ".bz2", ".xz", ".arf
 def open_results(path: str | None, is_json: bool = False) -> Iterator[Results]:
     """A file in the format that its name ends with, or standard output."""
     with contextlib.ExitStack() as stack:
-        if path is None or path == "-":
+        if not is_file(path):
             results = _on_standard_output(is_json)
         elif (suffix := Path(path).suffix.lower()) in UNWRITTEN:
             raise ValueError(f"Cannot write {suffix}: choose .csv, .tsv, .xlsx, .parquet or .json.")
@@ -29,6 +30,16 @@ def open_results(path: str | None, is_json: bool = False) -> Iterator[Results]:
             results = _in_file(stack.enter_context(whole_file(path)), suffix, stack)
         yield results
         results.finish()
+
+
+def is_file(path: str | None) -> TypeGuard[str]:
+    """Whether `-o` names a file, and not standard output."""
+    return path not in (None, "-")
+
+
+def say_written(path: str | None, count: int, remark: str = "") -> None:
+    if is_file(path):
+        console.say(f"\nWrote {count:,} rows to {path}{remark}.")
 
 
 def _on_standard_output(is_json: bool) -> Results:

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from nearkin.cli import console
 from nearkin.tables.frames import ColumnLike, plain_objects, uniquely_named
 
 # Names, each with a sequence, a NumPy array or a Polars series.
@@ -48,6 +49,11 @@ def listed(cells: ColumnLike) -> Sequence[object]:
 
 def rows_of(columns: Columns) -> Iterator[tuple[object, ...]]:
     return zip(*(listed(cells) for _, cells in columns), strict=True)
+
+
+def report_as_json(report: dict[str, object]) -> str:
+    """With the notes that the user has been given."""
+    return as_json(report | {"notes": console.notes})
 
 
 def as_json(value: object) -> str:

@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from nearkin.cli import console
-from nearkin.cli.output.results import Columns, Results, as_json, listed, rows_of
+from nearkin.cli.output.results import Columns, Results, as_json, listed, report_as_json, rows_of
 from nearkin.tables.frames import ColumnLike, uniquely_named
 
 MANY_CELLS = 2**16  # in a batch; Polars writes them ten times as fast, but has to be loaded
@@ -27,10 +27,8 @@ class Delimited(Results):
     def write_batch(self, columns: Columns) -> None:
         if not self.is_started:
             self._write_rows([[name for name, _ in columns]], self._is_for_people)
-        data = None
-        if len(columns) * len(columns[0][1]) >= MANY_CELLS and all(
-            _is_plain(c) for _, c in columns
-        ):
+        data, is_large = None, len(columns) * len(columns[0][1]) >= MANY_CELLS
+        if is_large and all(_is_plain(cells) for _, cells in columns):
             data = self._by_polars([cells for _, cells in columns])
         has_signs = data is None or any(sign in data for sign in _OF_A_FORMULA.encode())
         may_run = self._is_for_people and has_signs and any(_may_run(cells) for _, cells in columns)
@@ -41,15 +39,9 @@ class Delimited(Results):
 
     def _write_rows(self, rows: Sequence[Iterable[object]], may_run: bool) -> None:
         rows = [list(map(_defused, row)) for row in rows] if may_run else rows
-        text = self._as_text(rows, "\n")
-        if "\r" in text:  # the csv module quotes only the characters that end its lines
-            text = "".join(self._as_text([row], "\r\n")[:-2] + "\n" for row in rows)
-        self.file.write(text.encode(errors="backslashreplace"))
-
-    def _as_text(self, rows: Sequence[Iterable[object]], ending: str) -> str:
         text = io.StringIO()
-        csv.writer(text, delimiter=self._separator, lineterminator=ending).writerows(rows)
-        return text.getvalue()
+        csv.writer(text, delimiter=self._separator, lineterminator="\n").writerows(rows)
+        self.file.write(text.getvalue().encode(errors="backslashreplace"))
 
     def _by_polars(self, columns: list[ColumnLike]) -> bytes:
         import polars
@@ -94,5 +86,5 @@ class Json(Results):
         self.file.write((opening + rows).encode())
 
     def finish(self) -> None:
-        self.file.write(f"\n], {as_json(self.report | {'notes': console.notes})[1:]}\n".encode())
+        self.file.write(f"\n], {report_as_json(self.report)[1:]}\n".encode())
         super().finish()

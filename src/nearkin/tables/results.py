@@ -12,18 +12,13 @@ from nearkin.tables.frames import Table, TableLike, make_frame, uniquely_named
 Side = tuple[TableLike, Table, Numbers, Sequence[str]]
 
 
-def side_names(left: Sequence[str], right: Sequence[str]) -> tuple[list[str], list[str]]:
-    """What a join calls the columns of its two tables."""
-    return list(left), [f"{name}_right" if name in left else name for name in right]
-
-
 def frame_of(ours: Mapping[str, Array], sides: Sequence[Side]) -> TableLike:
     """In our columns, -1 and NaN are gaps. A user's column with one of our names gets a `_`."""
     first = nw.from_native(make_frame(ours.items(), like=sides[0][0]), eager_only=True)
     parts = []
     for name, cells in ours.items():
-        rows = np.where(cells >= 0, np.arange(len(cells)), -1)
-        parts.append(_taken(first.select(name), rows))
+        is_filled = cells.dtype == object or cells >= 0
+        parts.append(_taken(first.select(name), np.where(is_filled, np.arange(len(cells)), -1)))
     for given, table, rows, _ in sides:
         frame = nw.from_native(given, pass_through=True)
         if not isinstance(frame, nw.DataFrame) or frame.implementation != first.implementation:

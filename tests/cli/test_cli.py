@@ -187,6 +187,7 @@ def test_a_saved_model_streams_new_rows_in_its_own_kinds_and_scores_them(run, mo
     np.testing.assert_allclose(rows[["lower", "upper"]], model.predict_interval(FRAME), atol=0.01)
     assert found["new"]["r2"] == pytest.approx(model.score(FRAME, FRAME.income))
     assert "cannot change a saved model" in run("predict m --new a.csv -k 3").err
+    assert "--embed cannot change" in run("predict m --new a.csv --embed folder").err
     Path("m").write_bytes(Path("m").read_bytes()[:-9])
     assert run("predict m --new a.csv").status == 1
 

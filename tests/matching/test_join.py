@@ -85,6 +85,12 @@ def test_several_columns_are_averaged_by_weight():
     np.testing.assert_allclose(found.distance, [1 / 5, 4 / 5])
 
 
+def test_a_longitudes_own_weight_counts():
+    left, right = {"lat": [50.0], "lon": [1.0]}, {"lat": [50.0, 50.9], "lon": [1.1, 1.0]}
+    assert list(join(left, right).right_row) == [0]
+    assert list(join(left, right, column_weights={"lon": 9}).right_row) == [1]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -82,6 +82,24 @@ def test_a_column_of_weight_zero_is_left_out():
     assert 77 not in nearkin.outliers(table, 5, column_weights={"income": 0})["row"].tolist()
 
 
+def test_a_latitude_and_a_longitude_that_are_weighted_apart_are_numbers():
+    table = pd.DataFrame(np.random.default_rng(0).uniform(50, 51, (40, 2)), columns=["lat", "lon"])
+    weights, numbers = {"lon": 9}, {"lat": "number", "lon": "number"}
+    pd.testing.assert_frame_equal(
+        nearkin.outliers(table, column_weights=weights),
+        nearkin.outliers(table, column_weights=weights, column_kinds=numbers),
+    )
+
+
+def test_cells_come_back_with_their_types_and_time_zones():
+    table = people(30).astype({"town": "category"}).set_axis(range(90, 60, -1))
+    table["seen"] = pd.date_range("2024-01-01", periods=30, tz="Asia/Tokyo")
+    table["visits"] = pd.array([1, None, 4] * 10, "Int64")
+    found = nearkin.outliers(table, 5)
+    own = table.iloc[found["row"]].reset_index(drop=True)
+    pd.testing.assert_frame_equal(found[table.columns], own)
+
+
 def test_dates_texts_and_lists_in_a_polars_frame():
     days = np.datetime64("2024-01-01") + np.arange(60) % 20
     days[9] = "1924-01-01"

@@ -25,7 +25,9 @@ from nearkin.tables.reader import ColumnReader
 from nearkin.tables.targets import warranted_decimals
 
 CONFIDENCE_DECIMALS = 4
-LEARNING = "task k metric votes balanced equal_weights scoring groups time id ignore kind weight"
+LEARNING = (
+    "task k metric votes balanced equal_weights scoring groups time id ignore kind weight embed"
+)
 
 
 def run(options: Namespace) -> None:

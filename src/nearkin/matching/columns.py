@@ -92,8 +92,7 @@ def compare(tables: Sequence[Table], choices: Choices) -> Compared:
     """Read the chosen columns of one table, or of two."""
     first, (tables, places) = tables[0], _aligned(tables, choices.on)
     given, weights = paired(by_name(choices.kinds, first)), checked_weights(choices.weights, first)
-    given = dict.fromkeys(places, "place") | given
-    given |= {name: "ignore" for name, weight in weights.items() if not weight}
+    given = dict(weighted_kinds(dict.fromkeys(places, "place") | given, weights, first))
     kinds = {key: kind for key, kind in given.items() if set(_names(key)) <= {*tables[0].columns}}
     taken = [name for key in kinds for name in _names(key)]
     kinds |= dict.fromkeys(find_places(max(tables, key=len), taken), "place")

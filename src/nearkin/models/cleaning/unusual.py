@@ -20,9 +20,10 @@ from nearkin.index import Index
 from nearkin.models.cleaning.rows import Rows
 from nearkin.models.estimators import KNNImputer
 from nearkin.tables.column_encoders import Amount, Category, ColumnEncoder, scrambled
-from nearkin.tables.frames import Column, Table, TableLike, as_table, make_frame
-from nearkin.tables.inference import GivenKinds, by_name, checked_weights
+from nearkin.tables.frames import Column, Table, TableLike, as_table
+from nearkin.tables.inference import GivenKinds, by_name, checked_weights, weighted_kinds
 from nearkin.tables.reader import ColumnReader
+from nearkin.tables.results import frame_of
 
 NEAR = 10
 SAMPLED, WIDE_SHARE = 400, 1 / 8  # the nearest eighth is sought in a sample
@@ -88,8 +89,7 @@ def outliers(
     """
     cells = as_table(table)
     ranking = rank(cells, n, column_kinds, column_weights, recall, n_jobs)
-    own = ((name, column.take(ranking.rows).cells()) for name, column in cells.columns.items())
-    return make_frame([*ranking.named(), *own], like=table)
+    return frame_of(dict(ranking.named()), [(table, cells, ranking.rows, list(cells.columns))])
 
 
 def rank(
@@ -104,8 +104,7 @@ def rank(
     n, weights = len(table) if n is None else check_k(n), checked_weights(weights, table)
     if len(table) < 3:
         raise ValueError(f"It takes 3 rows for one to be unusual, but there are {len(table)}.")
-    unwanted = {name: "ignore" for name, weight in weights.items() if not weight}
-    rows = Rows.of(table, by_name(kinds, table) | unwanted)
+    rows = Rows.of(table, weighted_kinds(by_name(kinds, table), weights, table))
     if not rows.encoders:
         reasons = "; ".join(f"{reader.name!r}: {reader.note}" for reader in rows.readers[:10])
         raise ValueError(f"No column can be used to compare rows ({reasons}).")

@@ -60,6 +60,14 @@ class _Voting(Indexed):
     _admit: Callable[[Index, NDArray[np.bool_] | None], Searcher | None]
     _y: Array  # as scikit-learn keeps it: numbers or class codes, with a column for each output
 
+    def _get_metadata_request(self) -> Any:
+        """Mark the request of `fit` as chosen, or scikit-learn asks for the weights by itself."""
+        requests = super()._get_metadata_request()  # type: ignore[misc]
+        requests.fit.add_request(
+            param="sample_weight", alias=requests.fit.requests["sample_weight"]
+        )
+        return requests
+
     @property
     def model_(self) -> NeighbourModel:
         """The index and the targets, with the vote that the parameters now describe."""

@@ -38,7 +38,11 @@ plugins:
             docstring_section_style: list
             # Types are in the annotations, and some constructors are scikit-learn's own.
             docstring_options: { warn_missing_types: false, warn_unknown_params: false }
-            filters: ["!^_", "!^(to|from)_state$"]
+            filters: # besides private names, those that only our own packages call
+              - "!^_"
+              - "!^(to_state|from_state|from_checked|fitted_metric|subset|within_flat)$"
+              - "!^(model_|queries|voting_as|cells_|held_out_voters_|named_ids_|readers_)$"
+              - "!^(headlines|split_notes|with_more)$"
             group_by_category: false
             inherited_members: true
             members_order: source

@@ -212,7 +212,7 @@ def _outliers(command: argparse.ArgumentParser) -> None:
     add("table", metavar="TABLE", help=FORMATS)
     add("-n", type=count, help="how many rows (default: all)")
     add("--id", metavar="COL", help="a column that names the rows, to name each one's nearest")
-    add("--recall", type=float, metavar="SHARE", help="such as 0.95: quicker on a large table")
+    add("--recall", type=recall, metavar="SHARE", help="such as 0.95: quicker on a large table")
     add("--json", action="store_true", help="print the rows as JSON")
     add("-o", "--output", metavar="FILE", help=OUTPUT)
     _columns(add)

@@ -29,7 +29,7 @@ from nearkin.tables.places import find_places
 from nearkin.tables.reader import AN_ID, reasons_left_out
 from nearkin.tables.sample import LOOKED_AT
 from nearkin.tables.texts import NAME_WORDS, UNIT_OF, mean_words
-from nearkin.tables.wording import annotated
+from nearkin.tables.wording import annotated, no_usable_column
 
 # A name, several, or for each of the left table's names the right table's.
 type On = str | int | Iterable[Any] | Mapping[Any, Any] | None
@@ -131,8 +131,7 @@ def _compared(
     typed: list[TypedTable], weights: dict[str, float], left_out: dict[str, str], embed: str | None
 ) -> Compared:
     if not typed[0].values.columns:
-        reasons = "; ".join(f"{name!r}: {reason}" for name, reason in [*left_out.items()][:10])
-        raise ValueError(f"No column can be used to compare rows ({reasons}). Name one to use.")
+        raise ValueError(f"{no_usable_column(left_out)} Name one to use.")
     typed = [by_meaning(own, embed) for own in typed]
     readers = [reader for reader in typed[0].readers if reader.is_used]
     values = Table.of(_stacked([own.values[each.name] for own in typed]) for each in readers)

@@ -28,6 +28,7 @@ from nearkin.tables.inference import (
     weighted_kinds,
 )
 from nearkin.tables.reader import ColumnReader, kinds_in_use, reasons_left_out
+from nearkin.tables.wording import no_usable_column
 
 MOST_COLUMNS = 20_000
 
@@ -58,10 +59,10 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
         typed = by_meaning(infer(table, weighted_kinds(kinds, weights, table)), self.embed)
         readers = typed.readers
         if all(reader.kind == "ignore" for reader in readers):
-            reasons = "; ".join(f"{reader.name!r}: {reader.note}" for reader in readers[:10])
+            reasons = {reader.name: reader.note for reader in readers}
             raise ValueError(
-                f"No column can be used to compare rows ({reasons}; n_samples={len(table)}). Add "
-                "one that varies, or give a column's kind to use it anyway."
+                f"{no_usable_column(reasons, f'n_samples={len(table)}')} Add one that varies, or "
+                "give a column's kind to use it anyway."
             )
         self._set_readers(readers, table.is_named, weights)
         return typed

@@ -17,6 +17,12 @@ def annotated(notes: Mapping[str, str]) -> str:
     return ", ".join(f"{name} ({note})" for name, note in notes.items())
 
 
+def no_usable_column(reasons: Mapping[str, str], *more: str) -> str:
+    """The refusal of a table, with the reasons why its first columns were left out."""
+    listed = [f"{name!r}: {reason}" for name, reason in reasons.items()][:10]
+    return f"No column can be used to compare rows ({'; '.join([*listed, *more])})."
+
+
 def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
     """A line for each row. `sides` has a < or a > for each column, as `format` takes them."""
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]

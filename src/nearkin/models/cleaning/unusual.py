@@ -24,6 +24,7 @@ from nearkin.tables.frames import Column, Table, TableLike, as_table
 from nearkin.tables.inference import GivenKinds, by_name, checked_weights, weighted_kinds
 from nearkin.tables.reader import ColumnReader
 from nearkin.tables.results import frame_of
+from nearkin.tables.wording import no_usable_column
 
 NEAR = 10
 SAMPLED, WIDE_SHARE = 400, 1 / 8  # the nearest eighth is sought in a sample
@@ -106,8 +107,7 @@ def rank(
         raise ValueError(f"It takes 3 rows for one to be unusual, but there are {len(table)}.")
     rows = Rows.of(table, weighted_kinds(by_name(kinds, table), weights, table))
     if not rows.encoders:
-        reasons = "; ".join(f"{reader.name!r}: {reader.note}" for reader in rows.readers[:10])
-        raise ValueError(f"No column can be used to compare rows ({reasons}).")
+        raise ValueError(no_usable_column({reader.name: reader.note for reader in rows.readers}))
     blocks = [_coordinates(each, rows.read) * weights.get(each.column, 1) for each in rows.encoders]
     owners = np.repeat([each.column for each in rows.encoders], [len(own.T) for own in blocks])
     points, shuffled = np.hstack(blocks), np.argsort(scrambled(np.arange(len(table))))

@@ -128,7 +128,7 @@ class Reader:
                 raise RefusedError(_MISMATCH)
 
     def _filled(self, node: dict[str, Any]) -> object:
-        return self._array(*node["array"]) if node.keys() == {"array"} else node
+        return self._array(*node["array"]) if "array" in node and len(node) == 1 else node
 
     def _array(self, dtype: str, shape: list[int], offset: int) -> Array:
         """The next array. None overlaps another, so together they are no larger than the file."""

@@ -17,6 +17,7 @@ from nearkin.base.arrays import Array, Sparse
 from nearkin.storage.container import DTYPES, Stacked, aligned
 
 _AS_THEY_ARE = frozenset({type(None), bool, int, str})
+_LEAVES = _AS_THEY_ARE | {float}  # of a JSON tree
 # For each tag: the type, its JSON, and the way back. A datetime is a date too, so it comes first.
 _SIMPLE: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "float": (float, repr, float),
@@ -46,15 +47,15 @@ class Encoder:
         """The JSON for `value`. `place` names it in an error."""
         if type(value) in _AS_THEY_ARE or (type(value) is float and math.isfinite(value)):
             return value
+        if isinstance(value, dict):
+            return {"dict": self._pairs(value, place)}
+        if isinstance(value, list | tuple):
+            items = self._items(value, place)
+            return items if isinstance(value, list) else {"tuple": items}
         if isinstance(value, np.generic):
             return {"scalar": self._array(np.asarray(value), place)}
         if isinstance(value, np.ndarray | Stacked) and not np.ma.isMaskedArray(value):
             return self._array(value, place)
-        if isinstance(value, list | tuple):
-            items = self._items(value, place)
-            return items if isinstance(value, list) else {"tuple": items}
-        if isinstance(value, dict):
-            return {"dict": [self._items(pair, f"{place}.{pair[0]}") for pair in value.items()]}
         if getattr(value, "format", None) == "csr":
             parts = [list(map(int, value.shape)), value.data, value.indices, value.indptr]
             return {"csr": self._items(parts, place)}
@@ -73,6 +74,15 @@ class Encoder:
         if _AS_THEY_ARE.issuperset(map(type, items)):
             return list(items)
         return [self.encode(item, place) for item in items]
+
+    def _pairs(self, mapping: dict[Any, Any], place: str) -> list[object]:
+        return [
+            [
+                key if type(key) is str else self.encode(key, f"{place}.{key}"),
+                item if type(item) in _AS_THEY_ARE else self.encode(item, f"{place}.{key}"),
+            ]
+            for key, item in mapping.items()
+        ]
 
     def _array(self, array: Array | Stacked, place: str) -> object:
         if isinstance(array, np.ndarray) and array.dtype.kind in "OT":
@@ -96,7 +106,6 @@ def decode(tree: object, restore: Callable[..., object]) -> object:
     readers: dict[str, Callable[[Any], Any]] = {
         **{tag: read for tag, (_, _, read) in _SIMPLE.items()},
         "tuple": tuple,
-        "dict": dict,
         "scalar": lambda whole: whole.reshape(())[()],
         "objects": lambda parts: _objects(*parts),
         "strings": lambda parts: _objects(*parts).astype(np.dtypes.StringDType()),
@@ -105,16 +114,20 @@ def decode(tree: object, restore: Callable[..., object]) -> object:
     }
 
     def value(node: object) -> object:
-        if isinstance(node, np.ndarray):
-            return node if node.flags.writeable else node.copy()
         if isinstance(node, list):
-            if len(node) == 2 and list(map(type, node)) == [str, np.ndarray] and node[0] == "rows":
-                return node
-            return node if _AS_THEY_ARE.issuperset(map(type, node)) else list(map(value, node))
+            return node if _LEAVES.issuperset(map(type, node)) else list(map(value, node))
         if isinstance(node, dict):
             ((tag, content),) = node.items()
-            return readers[tag](value(content))
-        return node
+            return mapping(content) if tag == "dict" else readers[tag](value(content))
+        return node.copy() if isinstance(node, np.ndarray) and not node.flags.writeable else node
+
+    def mapping(pairs: list[Any]) -> dict[object, object]:
+        return {
+            key if type(key) is str else value(key): item
+            if type(item) in _LEAVES or (type(item) is np.ndarray and key == "rows")
+            else value(item)
+            for key, item in pairs
+        }
 
     return value(tree)
 

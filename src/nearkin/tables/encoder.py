@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import asdict
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -113,7 +112,7 @@ class TableEstimator(BaseEstimator, Saveable):  # type: ignore[misc]
         embed = self.embed and os.fspath(self.embed)
         return {
             "parameters": self.get_params(deep=False) | {"embed": embed},
-            "readers": list(map(asdict, self._readers)),
+            "readers": list(map(vars, self._readers)),
             "is_named": hasattr(self, "feature_names_in_"),
             "given_weights": self._given_weights,
         }

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -458,7 +458,7 @@ class AutoEstimator(TableEstimator):
             "later": self._later and vars(self._later),
             "horizon": self._horizon and vars(self._horizon),
             "curve": {name: getattr(self.curve_, name) for name in ("k", "train", "validation")},
-            "summary": asdict(self._summary),
+            "summary": self._summary.state(),
         }
 
     @classmethod
@@ -466,7 +466,10 @@ class AutoEstimator(TableEstimator):
         self = super().from_state(state)
         self._labels = state["labels"]
         self._table, self._order = Table.from_state(state["table"]), state["order"]
-        self._held_out, self._summary = HeldOut(**state["held_out"]), Summary.of(state["summary"])
+        self._held_out, self._summary = (
+            HeldOut(**state["held_out"]),
+            Summary.from_state(state["summary"]),
+        )
         self._later = HeldOut(**state["later"]) if state.get("later") else None
         self._horizon = Horizon(**state["horizon"]) if state.get("horizon") else None
         self._named_ids, self.curve_ = state.get("named_ids", []), KCurve(**state["curve"])

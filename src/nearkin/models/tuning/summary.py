@@ -90,8 +90,13 @@ class Summary:
     later_baseline: float | None = None
     later_rows: int = 0
 
+    def state(self) -> dict[str, Any]:
+        """What `dataclasses.asdict` gives, without its slow copy of every value."""
+        columns, classes = list(map(vars, self.columns)), list(map(vars, self.classes))
+        return vars(self) | {"columns": columns, "classes": classes}
+
     @classmethod
-    def of(cls, plain: dict[str, Any]) -> Self:
+    def from_state(cls, plain: dict[str, Any]) -> Self:
         columns = [ColumnReport(**column) for column in plain["columns"]]
         classes = [ClassReport(**each) for each in plain["classes"]]
         return replace(cls(**plain), columns=columns, classes=classes)

@@ -6,11 +6,13 @@ can be learned. A column may have several: a date has one for its trend and one 
 """
 
 import functools
+import itertools
 import re
 import zlib
 from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import scipy.sparse
@@ -27,6 +29,7 @@ KNOTS, ALL_KNOTS = 24, 3072  # for a column, and for a table: a wide one gets pl
 ONE_HOT, SKETCH = 32, 16  # up to so many categories get an axis each; more share so many axes
 WORD_AXES, MOST_WORDS = 32, 20_000
 WORD = re.compile(r"[^\W_]+")
+RUN_CELLS = 2**15  # of the amounts that are encoded together; so many stay in cache
 DAY = 86_400
 # Each cycle's length in seconds. A column needs two whole turns to tell a cycle from a trend.
 CYCLES = {"time of year": 365.2425 * DAY, "weekday": 7.0 * DAY, "time of day": 1.0 * DAY}
@@ -70,7 +73,7 @@ class ColumnEncoder:
 
     def rounded(self, read: Table) -> NDArray[np.float32]:
         """The coordinates, without the last bits."""
-        return _rounded(self.coordinates(read[self.column])).astype(np.float32)
+        return rounded(self.coordinates(read[self.column])).astype(np.float32)
 
     @property
     def size(self) -> int:
@@ -95,20 +98,29 @@ class ColumnEncoder:
         return kinds[state["aspect"]](**{key: state[key] for key in state if key != "aspect"})
 
 
-def _rounded(values: Array) -> Array:
+def rounded(values: Array) -> Array:
     """Without the last bits, which depend on the column's unit."""
     return np.rint(values * 2.0**20) * 2.0**-20
 
 
-def _hats(values: Array, knots: Array) -> tuple[Array, Array]:
-    """Each value shared between the knots on either side of it. One more item is for gaps."""
-    places = np.interp(values, knots, np.arange(len(knots)))
-    places[np.isnan(values)] = len(knots)
-    items, shares = np.empty((2, len(values)), np.int32), np.empty((2, len(values)), np.float32)
-    items[0] = np.minimum(places, len(knots) - 1)
-    items[1], shares[1] = items[0] + 1, places - items[0]
-    shares[0] = 1 - shares[1]
-    return items, shares
+def _hats(values: Array, knots: Sequence[Array]) -> tuple[Array, Array]:
+    """Each value shared between the knots on either side of it. One more item is for gaps.
+
+    Each line of values has its own knots, and its items are numbered after those of the line above.
+    """
+    counts, places = np.array(list(map(len, knots)))[:, None], np.empty(values.shape)
+    steps = np.arange(float(counts.max()))
+    for line, own in enumerate(knots):
+        places[line] = np.interp(values[line], own, steps[: len(own)])
+    np.copyto(places, counts, where=np.isnan(values))
+    shape = len(values), 2, values.shape[1]
+    items, shares = np.empty(shape, np.int32), np.empty(shape, np.float32)
+    items[:, 0] = np.minimum(places, counts - 1)
+    shares[:, 1] = places - items[:, 0]
+    shares[:, 0] = 1 - shares[:, 1]
+    items[1:, 0] += (counts[:-1] + 1).cumsum(axis=0, dtype=np.int32)
+    items[:, 1] = items[:, 0] + 1
+    return items.reshape(2 * shape[0], shape[2]), shares.reshape(2 * shape[0], shape[2])
 
 
 def _quantiles(ordered: Array, shares: ArrayLike) -> Array:
@@ -117,7 +129,7 @@ def _quantiles(ordered: Array, shares: ArrayLike) -> Array:
 
 
 def _knots(ordered: Array, most: int) -> Array:
-    return np.unique(_rounded(ordered[np.arange(most) * (len(ordered) - 1) // (most - 1)]))
+    return np.unique(rounded(ordered[np.arange(most) * (len(ordered) - 1) // (most - 1)]))
 
 
 @dataclass(frozen=True)
@@ -144,7 +156,8 @@ class Amount(ColumnEncoder):
             spread = float(np.median(abs(known[known != median] - median))) if np.ptp(known) else 1
         spread = max(spread, 1e-150)  # so that no quotient overflows
         is_compressed = max(known[-1] - median, median - known[0]) > OUTLYING * spread
-        values = _compressed(known, median, spread, bool(is_compressed))
+        values = (known - median) / spread
+        values = _compressed(values) if is_compressed else values
         mean = float(values.mean())
         # A column that is nearly always the same has a tiny deviation, and huge exceptions.
         deviation = max(float(values.std()), float(abs(values - mean).max()) / OUTLYING) or 1.0
@@ -162,41 +175,102 @@ class Amount(ColumnEncoder):
         extras = ", tails compressed" * self.is_compressed + ", gaps marked" * self.has_gaps
         return f"standardised{extras}"
 
-    def _standardised(self, values: Array) -> Array:
-        values = _compressed(values, self.median, self.spread, self.is_compressed)
-        return np.asarray(
-            np.maximum(np.minimum((values - self.mean) / self.deviation, FARTHEST), -FARTHEST)
-        )
-
     def coordinates(self, column: Column) -> Array:
-        gaps = np.isnan(column.values)
-        values = self._standardised(np.where(gaps, self.median, column.values))
-        return np.column_stack([values, gaps]) if self.has_gaps else values[:, None]
+        return Amounts([self], [column]).coordinates()
 
     def is_strange(self, column: Column) -> NDArray[np.bool_]:
-        # The first and last knots are the training rows' extremes, so undo their standardising.
-        ends = self.knots[[0, -1]] * self.deviation + self.mean
-        ends = np.sinh(2 * np.sinh(ends / 2)) if self.is_compressed else ends
-        low, high = (ends * self.spread + self.median).tolist()
-        reach, values = STRANGE * (high - low), column.values
-        # A unit that is too large brings positive values near to 0, which may not be far away.
-        least = max(low - reach, low / 20) if low > (high - low) / 100 else low - reach
-        return np.asarray((values > high + reach) | (values < least))
+        return np.asarray(Amounts([self], [column]).are_strange()[0])
 
     @property
     def size(self) -> int:
         return len(self.knots) + 1
 
     def entries(self, column: Column) -> tuple[Array, Array]:
-        values = column.values
-        values = values if self.has_gaps else np.where(values == values, values, self.median)
-        return _hats(_rounded(self._standardised(values)), self.knots)
+        return Amounts([self], [column]).entries()
 
 
-def _compressed(values: Array, median: float, spread: float, is_compressed: bool) -> Array:
-    """Twice logarithmic far from the median, so that even a misplaced exponent ends up near."""
-    values = (values - median) / spread
-    return 2 * np.arcsinh(np.arcsinh(values) / 2) if is_compressed else values
+def _compressed(values: Array) -> Array:
+    """Twice logarithmic far from 0, so that even a misplaced exponent ends up near."""
+    return np.asarray(2 * np.arcsinh(np.arcsinh(values) / 2))
+
+
+class Run:
+    """Encoders that stand next to each other, with their columns. Most kinds come one at a time."""
+
+    def __init__(self, encoders: Sequence[ColumnEncoder], columns: Sequence[Column]) -> None:
+        self.encoders, self._columns = encoders, columns
+
+    def coordinates(self) -> Array:
+        """Those of all the encoders, side by side."""
+        return self.encoders[0].coordinates(self._columns[0])
+
+    def entries(self) -> tuple[Array, Array]:
+        """As `ColumnEncoder.entries`, with the items numbered through all the encoders' bases."""
+        return self.encoders[0].entries(self._columns[0])
+
+    def are_strange(self) -> NDArray[np.bool_]:
+        """As encoders × rows."""
+        return self.encoders[0].is_strange(self._columns[0])[None]
+
+
+class Amounts(Run):
+    """Amounts as the lines of one array, so that a wide table takes few calls to NumPy."""
+
+    def __init__(self, encoders: Sequence[Amount], columns: Sequence[Column]) -> None:
+        super().__init__(encoders, columns)
+        self._values = np.array([column.values for column in columns], np.float64)
+        scales = np.array([(own.median, own.spread, own.mean, own.deviation) for own in encoders])
+        self._median, self._spread, self._mean, self._deviation = scales.T[:, :, None]
+        self._knots = [own.knots for own in encoders]
+        self._compressed = [at for at, own in enumerate(encoders) if own.is_compressed]
+        self._with_gaps = [at for at, own in enumerate(encoders) if own.has_gaps]
+
+    def _standardised(self, is_filled_in: NDArray[np.bool_]) -> Array:
+        values: Array = np.where(is_filled_in, self._median, self._values)
+        values -= self._median
+        values /= self._spread
+        if self._compressed:
+            values[self._compressed] = _compressed(values[self._compressed])
+        values -= self._mean
+        values /= self._deviation
+        return np.asarray(np.maximum(np.minimum(values, FARTHEST), -FARTHEST))
+
+    def coordinates(self) -> Array:
+        gaps = np.isnan(self._values)
+        values = self._standardised(gaps)
+        if not self._with_gaps:
+            return values.T
+        # Each gap's axis comes after that of its amount.
+        owners = np.array([*range(len(values)), *self._with_gaps])
+        return np.concatenate([values, gaps[self._with_gaps]])[owners.argsort(kind="stable")].T
+
+    def entries(self) -> tuple[Array, Array]:
+        is_filled_in = np.isnan(self._values)
+        is_filled_in[self._with_gaps] = False
+        return _hats(rounded(self._standardised(is_filled_in)), self._knots)
+
+    def are_strange(self) -> NDArray[np.bool_]:
+        # The first and last knots are the training rows' extremes, so undo their standardising.
+        ends = np.array([(own[0], own[-1]) for own in self._knots]) * self._deviation + self._mean
+        if self._compressed:
+            ends[self._compressed] = np.sinh(2 * np.sinh(ends[self._compressed] / 2))
+        low, high = (ends * self._spread + self._median).T[:, :, None]
+        span = high - low
+        least = low - STRANGE * span
+        # A unit that is too large brings positive values near to 0, which may not be far away.
+        least = np.where(low > span / 100, np.maximum(least, low / 20), least)
+        return np.asarray((self._values > high + STRANGE * span) | (self._values < least))
+
+
+def runs(encoders: Iterable[ColumnEncoder], read: Table) -> Iterator[Run]:
+    """These encoders in order, each in one run."""
+    for are_amounts, group in itertools.groupby(encoders, lambda each: isinstance(each, Amount)):
+        if not are_amounts:
+            yield from (Run([each], [read[each.column]]) for each in group)
+            continue
+        amounts, most = cast("Iterator[Amount]", group), max(1, RUN_CELLS // max(1, len(read)))
+        for some in itertools.batched(amounts, most, strict=False):
+            yield Amounts(some, [read[each.column] for each in some])
 
 
 @dataclass(frozen=True)
@@ -235,7 +309,7 @@ class Cycle(ColumnEncoder):
         return len(self.knots) + 1
 
     def entries(self, column: Column) -> tuple[Array, Array]:
-        return _hats(column.values % self.period / self.period, self.knots)
+        return _hats(column.values[None] % self.period / self.period, [self.knots])
 
 
 @dataclass(frozen=True)

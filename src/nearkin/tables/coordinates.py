@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from nearkin.base.arrays import Array
 from nearkin.base.threads import pieces
-from nearkin.tables.column_encoders import ColumnEncoder
+from nearkin.tables.column_encoders import ColumnEncoder, rounded, runs
 from nearkin.tables.frames import Table
 
 CHUNK_CELLS = 2**20  # encoded at a time
@@ -27,17 +27,18 @@ def coordinates(
     In float32 they are rounded, so that a column's unit cannot change them. `spare` more columns
     at the end are left for the caller to fill.
     """
-    used = [pair for pair in zip(encoders, weights, strict=True) if pair[1]]
-    edges = np.cumsum([0] + [encoder.width for encoder, _ in used])
-    points = np.empty((len(read), edges[-1] + spare), dtype)
+    used = [encoder for encoder, weight in zip(encoders, weights, strict=True) if weight]
+    widths = [encoder.width for encoder in used]
+    scales = np.array([weight for weight in weights if weight], dtype).repeat(widths)
+    points = np.empty((len(read), len(scales) + spare), dtype)
     is_rounded = points.dtype == np.float32
-    parts = pieces(len(read), max(1024, CHUNK_CELLS // max(1, len(encoders), int(edges[-1]) // 4)))
+    parts = pieces(len(read), max(1024, CHUNK_CELLS // max(1, len(encoders), len(scales) // 4)))
     for part in parts:
-        some = read.take(part) if parts[1:] else read
-        for (encoder, weight), start in zip(used, edges, strict=False):
-            own = encoder.rounded(some) if is_rounded else encoder.coordinates(some[encoder.column])
-            out = points[part, start : start + encoder.width]
-            np.multiply(own, points.dtype.type(weight), out=out)
+        axes = slice(0)
+        for run in runs(used, read.take(part) if parts[1:] else read):
+            own = rounded(run.coordinates()).astype(dtype) if is_rounded else run.coordinates()
+            axes = slice(axes.stop, axes.stop + own.shape[1])
+            np.multiply(own, scales[axes], out=points[part, axes])
     return points
 
 
@@ -45,14 +46,24 @@ def side_by_side(encoders: Sequence[ColumnEncoder], read: Table) -> scipy.sparse
     """These encoders' bases, as one sparse matrix."""
     blocks = []
     for are_ragged, group in itertools.groupby(encoders, lambda each: each.is_ragged):
-        own = list(group)
         if are_ragged:
-            blocks += [each.basis(read[each.column]) for each in own]
+            blocks += [each.basis(read[each.column]) for each in group]
             continue
-        items, values = zip(*(each.entries(read[each.column]) for each in own), strict=True)
-        *starts, size = np.cumsum([0, *(encoder.size for encoder in own)]).tolist()
-        places = np.concatenate([part + start for part, start in zip(items, starts, strict=True)])
-        ends = np.arange(len(read) + 1, dtype=np.int32) * len(places)
-        cells = np.concatenate(values).T.ravel(), places.T.ravel(), ends
-        blocks.append(scipy.sparse.csr_array(cells, (len(read), size)))
+        items, values, size = [], [], 0
+        for run in runs(group, read):
+            own = run.entries()
+            items.append(own[0] + size)
+            values.append(own[1])
+            size += sum(encoder.size for encoder in run.encoders)
+        blocks.append(even_basis(items, values, size))
     return scipy.sparse.hstack(blocks, "csr") if blocks[1:] else blocks[0]
+
+
+def even_basis(items: list[Array], values: list[Array], size: int) -> scipy.sparse.csr_array:
+    """The basis with these entries, each of which has a few lines with a place for every row."""
+    rows, lines = items[0].shape[1], sum(map(len, items))
+    cells, places = np.empty((rows, lines), np.float32), np.empty((rows, lines), np.int32)
+    np.concatenate(values, out=cells.T)
+    np.concatenate(items, out=places.T)
+    ends = np.arange(rows + 1, dtype=np.int32) * lines
+    return scipy.sparse.csr_array((cells.ravel(), places.ravel(), ends), (rows, size))

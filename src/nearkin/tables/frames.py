@@ -64,12 +64,17 @@ class Column:
 
     def take(self, rows: Rows) -> Self:
         if self.codes is None:
-            return replace(self, values=self.values[rows])
-        codes = self.codes[rows]
-        if len(codes) >= len(self.values):
-            return replace(self, codes=codes)
-        used, codes = np.unique(codes, return_inverse=True)  # work per value must shrink too
-        return replace(self, values=self.values[used], codes=codes)
+            return type(self)(self.name, self.values[rows], None, self.is_categorical)
+        values, codes = self.values, self.codes[rows]
+        if len(codes) < len(values):  # work per value must shrink too
+            used, codes = np.unique(codes, return_inverse=True)
+            values = values[used]
+        return type(self)(self.name, values, codes, self.is_categorical)
+
+    def renamed(self, name: str) -> Self:
+        if name == self.name:
+            return self
+        return type(self)(name, self.values, self.codes, self.is_categorical)
 
     def cells(self) -> Array:
         return self.values if self.codes is None else self.values[self.codes]

@@ -256,7 +256,7 @@ def read_new(readers: Sequence[ColumnReader], is_named: bool, X: TableLike, owne
                 "features as input."
             )
         pairs = zip(readers, table.columns.values(), strict=True)
-        table = Table.of(replace(column, name=reader.name) for reader, column in pairs)
+        table = Table.of(column.renamed(reader.name) for reader, column in pairs)
     missing = [name for reader in used for name in reader.sources if name not in table.columns]
     if missing:
         others = f" Also missing: {', '.join(map(repr, missing[1:]))}." if missing[1:] else ""

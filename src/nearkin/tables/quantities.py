@@ -227,7 +227,7 @@ def _values(reader: ColumnReader, table: Table) -> tuple[Floats, Rows]:
     if reader.missing and reader.kind == "number":
         given = [spelling.number(code, ".") for code in reader.missing]
         values = np.where(np.isin(values, np.array(given, float)), np.nan, values)
-    for row in np.flatnonzero(abs(values) > LARGEST_VALUE)[:1].tolist():
+    for row in (abs(values) > LARGEST_VALUE).nonzero()[0][:1].tolist():
         raise ValueError(
             f"{table.cell(row, reader.name)} is {values[row]}, but numbers must be finite and "
             f"within ±{LARGEST_VALUE:g}. Correct it, or leave it empty."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.tables.column_encoders import ColumnEncoder
+from nearkin.tables.column_encoders import ColumnEncoder, runs
 from nearkin.tables.frames import Table
 
 
@@ -21,8 +21,13 @@ class StrangeCells:
 
 def strange_cells(encoders: Sequence[ColumnEncoder], read: Table) -> list[StrangeCells]:
     """Unseen categories and values far out of range, for each column that has any."""
-    found = ((each, np.flatnonzero(each.is_strange(read[each.column]))) for each in encoders)
-    return [StrangeCells(each.column, each.strange_as, rows) for each, rows in found if len(rows)]
+    found = []
+    for run in runs(encoders, read):
+        are_strange = run.are_strange()
+        for at in are_strange.any(axis=1).nonzero()[0].tolist():
+            own = run.encoders[at]
+            found.append(StrangeCells(own.column, own.strange_as, np.flatnonzero(are_strange[at])))
+    return found
 
 
 def has_known_cell(encoders: Sequence[ColumnEncoder], read: Table) -> NDArray[np.bool_]:

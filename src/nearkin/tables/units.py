@@ -28,6 +28,8 @@ def learned(reader: ColumnReader, table: Table, values: Floats) -> ColumnReader:
 def check(reader: ColumnReader, table: Table, values: Floats) -> None:
     """Refuse new rows that are on another scale or in another currency than the training rows."""
     column = table[reader.name]
+    if column.codes is None and "%" not in (reader.units or ""):  # there is no sign on either side
+        return
     signs, sizes = _signs(column, values), abs(values)
     if reader.units is None:
         learned(reader, table, values)

@@ -5,6 +5,7 @@ roles        `groups`, `time` and `ids`          order, splits, dates   which ro
 study        one fit, from start to end          held_out               the honest scores
 choose       the settings; `judge` compares      trial                  the rows to try them on
 trend        the additive model, with `pairs`    weights                how much each column counts
+products     its sparse products, on threads
 table_model  a model with fixed `settings`       embedding              its coordinates
 summary      the report; `summarise` fills it    notices                warnings about new rows
 gaps         queries that lack some columns      comparables            neighbours under a filter

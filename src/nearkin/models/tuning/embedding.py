@@ -40,6 +40,7 @@ class Embedding:
         target: Target,
         settings: Settings,
         trend: Trend | None,
+        n_jobs: int | None,
     ) -> Self:
         """`trend` is one that has been fitted with these encoders and settings already."""
         encoders = [each for each in encoders if each.key not in settings.unused]
@@ -55,7 +56,9 @@ class Embedding:
             design = Design(
                 [encoders[at] for at in trending], [encoders[at] for at in paired], read.take(some)
             )
-            trends, shares = fit_trends(design, target.take(some), [np.arange(design.count)])
+            trends, shares = fit_trends(
+                design, target.take(some), [np.arange(design.count)], n_jobs
+            )
             trend = Trend(trends[0], shares)
         scale = settings.trend_weight
         coefficients = trend.coefficients * np.float32(scale)

@@ -8,7 +8,7 @@ import scipy.sparse
 
 from nearkin.base.arrays import Array
 from nearkin.tables.column_encoders import Amount, Category, ColumnEncoder, Cycle
-from nearkin.tables.coordinates import side_by_side
+from nearkin.tables.coordinates import even_basis, side_by_side
 from nearkin.tables.frames import Table
 
 # A pair's grid is coarse: so many knots for an amount, and so many of the commonest categories.
@@ -38,10 +38,7 @@ def trend_basis(
         items.append((start + rows[:, None] * wide + columns).reshape(lines))
         values.append((heights[:, None] * widths).reshape(lines))
         start += tall * wide
-    places = np.concatenate(items, dtype=np.int32)
-    ends = np.arange(len(read) + 1, dtype=np.int32) * len(places)
-    cells = np.concatenate(values).T.ravel(), places.T.ravel(), ends
-    return scipy.sparse.hstack([basis, scipy.sparse.csr_array(cells, (len(read), start))], "csr")
+    return scipy.sparse.hstack([basis, even_basis(items, values, start)], "csr")
 
 
 def _size(encoder: ColumnEncoder) -> int:

@@ -83,9 +83,9 @@ def _by_trend(queries: Queries, lines: Lines, k: int) -> Mask:
         numbers = np.arange(len(queries.points))[some]
         distances, places = queries.take(numbers).search(like, has_trend=False)
         own = slice(*np.searchsorted(lines.queries, [numbers[0], numbers[-1] + 1]))
-        is_listed = np.isin(
-            lines.queries[own] * count + lines.places[own], numbers[:, None] * count + places
-        )
+        alike = (numbers[:, None] * count + np.sort(places, axis=1)).ravel()
+        voters = lines.queries[own] * count + lines.places[own]
+        is_listed = alike.take(alike.searchsorted(voters), mode="clip") == voters
         # Where all the most alike rows tie, more of them may lie beyond the list.
         is_open = (distances[:, 0] == distances[:, -1])[lines.queries[own] - numbers[0]]
         is_far[own] = ~is_listed & ~is_open

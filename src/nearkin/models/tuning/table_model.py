@@ -83,7 +83,7 @@ class TableModel:
         trend: Trend | None = None,
         recall: float | None = None,
     ) -> Self:
-        space = Embedding.fit(read, encoders, target, settings, trend)
+        space = Embedding.fit(read, encoders, target, settings, trend, n_jobs)
         index = Index(space.coordinates(read), settings.metric, n_jobs=n_jobs, recall=recall)
         settings = replace(settings, k=min(settings.k, len(read)))
         knows_blanks = bool((~has_known_cell(space.encoders, read)).sum() >= BLANK_ROWS)

@@ -20,6 +20,7 @@ from scipy.special import expit
 from nearkin.base.arrays import Array
 from nearkin.models.model import Target
 from nearkin.models.tuning.pairs import pair_sizes, trend_basis
+from nearkin.models.tuning.products import Multiplier
 from nearkin.models.tuning.target import trend_outputs
 from nearkin.tables.column_encoders import Amount, ColumnEncoder, Cycle
 from nearkin.tables.frames import Table
@@ -67,23 +68,33 @@ class Design:
             blocks.append((turns.ravel(), places.repeat(own), np.tile(places, own).ravel()))
         cells, rows, columns = map(np.concatenate, zip(*blocks, strict=True))
         self.turn = scipy.sparse.csr_array((cells, (rows, columns)), (size, size), np.float32)
-        self._transposed = self.turn.T, self.basis.T
         # Two columns that nearly agree, such as a length and a width, may matter by their small
         # difference. The solver would hardly find that without knowing their correlation.
         self.coupled = np.argsort(-self.variances, kind="stable")[:COUPLED]
-        some = self.basis[:COUPLING_ROWS] @ self.turn[:, self.coupled].toarray()
+        turn = self.turn[:, self.coupled]
+        needed = np.flatnonzero(np.diff(turn.indptr))
+        some = self.basis[:COUPLING_ROWS][:, needed] @ turn[needed].toarray()
         some -= some.mean(axis=0)
         some /= np.sqrt((some * some).sum(axis=0)) + 1e-9
         self.correlations = np.einsum("ij,ik->jk", some, some)
         np.fill_diagonal(self.correlations, 1)
 
+
+class _Products:
+    """Those of a design with arrays of so many columns."""
+
+    def __init__(self, design: Design, columns: int, n_jobs: int | None) -> None:
+        self._means, self._turn, self._turn_back = design.means, design.turn, design.turn.T
+        self._basis = Multiplier(design.basis, columns, n_jobs)
+        self._transposed = Multiplier(design.basis.T, columns, n_jobs)
+
     def times(self, values: Array) -> Array:
-        turned = self.turn @ values
-        return np.asarray(self.basis @ turned - np.einsum("i,ij->j", self.means, turned))
+        turned = self._turn @ values
+        return np.asarray(self._basis @ turned - np.einsum("i,ij->j", self._means, turned))
 
     def transposed_times(self, values: Array) -> Array:
-        turn, basis = self._transposed
-        return np.asarray(turn @ (basis @ values - self.means[:, None] * _sums(values)))
+        centred = self._transposed @ values - self._means[:, None] * _sums(values)
+        return np.asarray(self._turn_back @ centred)
 
 
 def _sums(values: Array) -> Array:
@@ -105,12 +116,14 @@ def _smooth_turns(knots: Array, shares: Array) -> tuple[Array, Array]:
     return prior @ axes, np.maximum(variances, 0)
 
 
-def fit_trends(design: Design, target: Target, trains: list[Array]) -> tuple[list[Array], Array]:
+def fit_trends(
+    design: Design, target: Target, trains: list[Array], n_jobs: int | None
+) -> tuple[list[Array], Array]:
     """For each set of rows, coefficients for the basis, whose outputs have a total variance of 1.
 
     Then each encoder's share in them.
     """
-    fit = _Fit(design, target, trains)
+    fit = _Fit(design, target, trains, n_jobs)
     for steps in STEPS:
         fit.step(steps)
         fit.learn_penalties()
@@ -126,10 +139,13 @@ def fit_trends(design: Design, target: Target, trains: list[Array]) -> tuple[lis
 
 
 class _Fit:
-    def __init__(self, design: Design, target: Target, trains: list[Array]) -> None:
+    def __init__(
+        self, design: Design, target: Target, trains: list[Array], n_jobs: int | None
+    ) -> None:
         outputs = trend_outputs(target)
         self.design, self.is_logistic, self.each = design, target.classes > 0, outputs.shape[1]
         self.wanted = np.tile(outputs, len(trains))
+        self.products = _Products(design, self.wanted.shape[1], n_jobs)
         self.used, self.fitted = np.zeros((2, *self.wanted.shape), np.float32)
         for train, own in zip(trains, np.hsplit(self.used, len(trains)), strict=True):
             own[train] = 1
@@ -141,27 +157,27 @@ class _Fit:
         self.noise = np.full_like(levels, 0.3)
 
     def step(self, most: int) -> None:
-        design, used = self.design, self.used
+        products, used = self.products, self.used
         if self.is_logistic:
             shares = expit(self.fitted)
             misses, weights = (self.wanted - shares) * used, (shares * (1 - shares) + 0.005) * used
         else:
             misses, weights = (self.wanted - self.fitted) * used / self.noise, used / self.noise
         totals = _sums(weights)
-        self.evidence = design.variances[:, None] * totals
+        self.evidence = self.design.variances[:, None] * totals
 
         def change(step: Array) -> Array:
             """In the outputs, once the intercept has followed."""
-            raw = design.times(step)
+            raw = products.times(step)
             return np.asarray(raw - np.einsum("ij,ij->j", raw, weights) / totals)
 
         def curvature(step: Array) -> Array:
             return np.asarray(
-                design.transposed_times(change(step) * weights) + self.penalties * step
+                products.transposed_times(change(step) * weights) + self.penalties * step
             )
 
         shift = _sums(misses) / totals
-        slope = design.transposed_times(misses - weights * shift) - self.penalties * self.values
+        slope = products.transposed_times(misses - weights * shift) - self.penalties * self.values
         step = _solve(curvature, slope, self._preconditioner(), most)
         moves = change(step) + shift
         damping = np.minimum(1, LONGEST_STEP / np.sqrt(_sums(moves**2 * used) / self.counts + 1e-9))

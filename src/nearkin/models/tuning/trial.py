@@ -115,7 +115,8 @@ class Trial:
     ) -> tuple[list[Array], Trend]:
         """The outputs of each split's trend for all rows; and the first split's trend."""
         design = Design(free, paired, self._read)
-        trends, shares = fit_trends(design, self.target, [train for train, _ in self.splits])
+        trains = [train for train, _ in self.splits]
+        trends, shares = fit_trends(design, self.target, trains, self._n_jobs)
         return [design.basis @ trend for trend in trends], Trend(trends[0], shares)
 
     def _merit(self, trends: list[Array]) -> float:

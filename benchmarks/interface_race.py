@@ -1,141 +1,124 @@
-"""The remaining public calls and commands, at a usual size and at ten times that."""
+"""Public calls, each on a small and a large table, beside what a user would pick instead."""
 
 import tempfile
-import tracemalloc
 import warnings
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import joblib
-import numpy as np
+import pandas
 import tables
 from race import best_time
-from tuning_race import line, process
+from run import duration, line, ratio
+from sklearn.impute import SimpleImputer
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import nearkin
 
-DIAMONDS = tables.Table("ggplot2", "diamonds", "price", True)
-SEARCH_SCRIPT = """
-import sys, faiss, numpy, pandas
-rows, queries = map(numpy.load, sys.argv[1:])
-distances, ids = faiss.knn(queries, rows, 10)
-query = numpy.arange(len(ids)).repeat(10)
-frame = pandas.DataFrame({"query": query, "id": ids.ravel(), "distance": distances.ravel()})
-frame.to_csv(sys.stdout)
-"""
-SIMILAR_SCRIPT = """
-import sys, pandas, tables
-from sklearn.neighbors import NearestNeighbors
-frame = pandas.read_csv(sys.argv[1], index_col="name")
-points = tables.grid_search(True).estimator[0].fit_transform(frame)
-frame.iloc[NearestNeighbors().fit(points).kneighbors(points[:1], 11)[1][0]].to_csv(sys.stdout)
-"""
+PIPELINE = "scikit-learn Pipeline"
 
 
-def calls(count, folder, seed):
-    """Names, our calls, and the peer's name and call if there is one."""
-    rows, y = DIAMONDS.load(count)
+class Job(NamedTuple):
+    name: str
+    ours: Callable
+    peer: str = ""
+    theirs: Callable | None = None
+
+
+def warm(call):
+    """The best time of a call whose imports and kernels are loaded."""
+    call()
+    return best_time(call)
+
+
+def at_sizes(title, jobs, counts, seed, match, measure=warm):
+    """Lines of a table with a time and a ratio at each size. `jobs` yields those of one size."""
+    warnings.simplefilter("ignore", UserWarning)
+    found = {}
+    for count in counts:
+        with tempfile.TemporaryDirectory() as folder:
+            for job in jobs(count, Path(folder), seed):
+                if match in job.name:
+                    ours = measure(job.ours)
+                    lead = ratio(measure(job.theirs) / ours) if job.theirs else ""
+                    found.setdefault((job.name, job.peer), []).extend([duration(ours), lead])
+    yield line(title, "Peer", *(cell for n in counts for cell in (f"{n:,} rows", "Ratio")))
+    yield "|---|---|" + "--:|--:|" * len(counts)
+    yield from (line(*names, *cells) for names, cells in found.items())
+
+
+def table_calls(count, folder, seed):
+    rows, y = tables.AGES.load(count)
     model, new, one = nearkin.AutoKNNRegressor().fit(rows, y), rows[: count // 5], rows[:1]
     peer = tables.grid_search(True).estimator.set_params(knn__n_neighbors=model.n_neighbors_)
-    peer, pipeline = peer.fit(rows, y), "scikit-learn Pipeline"
+    prepare, knn = peer.fit(rows, y)
+    encoder, ours, theirs, text = nearkin.TableEncoder(), *(folder / name for name in "abc")
+    model.save(ours)
+    joblib.dump(peer, theirs)
+    rows.to_csv(text, index=False)
 
-    def looked_up():
-        return rows.iloc[peer[1].kneighbors(peer[0].transform(new))[1].ravel()]
+    def neighbours():
+        return knn.kneighbors(prepare.transform(new))[1]
 
-    encoder = nearkin.TableEncoder()
-    yield (
+    def predict():
+        return peer.predict(new)
+
+    yield Job(
+        "`read_table`", lambda: nearkin.read_table(text), "pandas", lambda: pandas.read_csv(text)
+    )
+    yield Job(
         "`TableEncoder`",
         lambda: encoder.fit_transform(rows),
         "ColumnTransformer",
-        lambda: peer[0].fit_transform(rows),
+        lambda: prepare.fit_transform(rows),
     )
-    yield "Auto `predict`, one row", lambda: model.predict(one), pipeline, lambda: peer.predict(one)
-    yield "Auto `predict`", lambda: model.predict(new), pipeline, lambda: peer.predict(new)
-    yield (
-        "`predict_interval`",
-        lambda: model.predict_interval(new),
-        pipeline,
-        lambda: peer.predict(new),
+    yield Job(
+        "Auto `predict`, one row", lambda: model.predict(one), PIPELINE, lambda: peer.predict(one)
     )
-    yield "`explain`", lambda: model.explain(new), pipeline, looked_up
+    yield Job("Auto `predict`", lambda: model.predict(new), PIPELINE, predict)
+    yield Job("`predict_interval`", lambda: model.predict_interval(new), PIPELINE, predict)
+    yield Job("Auto `kneighbors`", lambda: model.kneighbors(new), PIPELINE, neighbours)
+    yield Job(
+        "`explain`", lambda: model.explain(new), PIPELINE, lambda: rows.iloc[neighbours().ravel()]
+    )
+    yield Job("Auto `save`", lambda: model.save(ours), "joblib", lambda: joblib.dump(peer, theirs))
+    yield Job("Auto `load`", lambda: nearkin.load(ours), "joblib", lambda: joblib.load(theirs))
+    yield Job("`diagnose`", lambda: nearkin.diagnostics.diagnose(model, rows, y))
+    yield Job("`explore`", lambda: nearkin.explorer.explore(model, rows, y))
+
+
+def wide_calls(count, folder, seed):
+    rows, y = tables.wide(count + 100, 1000, seed)
+    rows, new, y = rows[:count], rows[count:], y[:count]
+    model, encoder = nearkin.AutoKNNClassifier().fit(rows, y), nearkin.TableEncoder()
+    knn = KNeighborsClassifier(model.n_neighbors_)
+    peer = make_pipeline(SimpleImputer(strategy="median"), StandardScaler(), knn).fit(rows, y)
     ours, theirs = folder / "ours", folder / "theirs"
-    yield "Auto `save`", lambda: model.save(ours), "joblib", lambda: joblib.dump(peer, theirs)
-    yield "Auto `load`", lambda: nearkin.load(ours), "joblib", lambda: joblib.load(theirs)
-    yield "`diagnose`", lambda: nearkin.diagnostics.diagnose(model, rows, y), "", None
-    yield "`explore`", lambda: nearkin.explorer.explore(model, rows, y), "", None
-    yield from index_files(10 * count, ours, str(theirs), seed)
-
-
-def index_files(count, ours, theirs, seed):
-    import faiss
-
-    vectors = np.random.default_rng(seed).standard_normal((count, 128), np.float32)
-    index, flat = nearkin.Index(vectors), faiss.IndexFlatL2(128)
-    flat.add(vectors)
-    yield (
-        "`Index.save`, ten times the rows",
-        lambda: index.save(ours),
-        "FAISS",
-        lambda: faiss.write_index(flat, theirs),
+    model.save(ours)
+    joblib.dump(peer, theirs)
+    yield Job(
+        "`TableEncoder`",
+        lambda: encoder.fit_transform(rows),
+        PIPELINE,
+        lambda: peer[:-1].fit_transform(rows),
     )
-    yield (
-        "`Index` `load`, ten times the rows",
-        lambda: nearkin.load(ours),
-        "FAISS",
-        lambda: faiss.read_index(theirs),
-    )
+    for name, some in ("one row", new[:1]), ("100 rows", new):
+        yield Job(
+            f"Auto `predict`, {name}",
+            lambda some=some: model.predict(some),
+            PIPELINE,
+            lambda some=some: peer.predict(some),
+        )
+    yield Job("Auto `save`", lambda: model.save(ours), "joblib", lambda: joblib.dump(peer, theirs))
+    yield Job("Auto `load`", lambda: nearkin.load(ours), "joblib", lambda: joblib.load(theirs))
+    yield Job("`diagnose`", lambda: nearkin.diagnostics.diagnose(model, rows, y))
+    yield Job("`explore`", lambda: nearkin.explorer.explore(model, rows, y))
 
 
-def commands(count, folder, seed):
-    random, paths = np.random.default_rng(seed), (folder / "rows.npy", folder / "queries.npy")
-    for path, size in zip(paths, (10 * count, 2000), strict=True):
-        np.save(path, random.standard_normal((size, 128), np.float32))
-    yield (
-        "`nearkin search`, ten times the rows",
-        ("search", *paths),
-        "FAISS script",
-        (SEARCH_SCRIPT, *paths),
-    )
-    rows, table = DIAMONDS.load(count)[0], folder / "table.csv"
-    rows.assign(name=range(count)).to_csv(table, index=False)
-    similar = "similar", table, "--id", "name", "--to", "0"
-    yield "`nearkin similar`", similar, "scikit-learn script", (SIMILAR_SCRIPT, table)
-
-
-def peak(call):
-    tracemalloc.start()
-    call()
-    size = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return size / 2**20
-
-
-def measure(count, folder, seed):
-    """Each job's name, peer, seconds, megabytes and the peer's seconds."""
-    for name, ours, peer, theirs in calls(count, folder, seed):
-        size = peak(ours)  # which also loads the kernels
-        yield name, peer, best_time(ours), size, theirs and best_time(theirs)
-    for name, ours, peer, theirs in commands(count, folder, seed):
-        best = min(process("-m", "nearkin", *ours) for _ in range(2))
-        yield name, peer, *best, min(process("-c", *theirs)[0] for _ in range(2))
-
-
-def interfaces(seed):
-    from run import duration
-
-    warnings.simplefilter("ignore", UserWarning)
-    with tempfile.TemporaryDirectory() as folder:
-        small, large = (list(measure(count, Path(folder), seed)) for count in (5_000, 50_000))
-    yield line("Call", "Peer", "5,000 rows", "Memory", "Ratio", "50,000 rows", "Memory", "Ratio")
-    yield "|---|---|--:|--:|--:|--:|--:|--:|"
-    for both in zip(small, large, strict=True):
-        cells = []
-        for _, _, seconds, size, theirs in both:
-            ratio = (
-                ""
-                if not theirs
-                else f"{theirs / seconds:.1f}"
-                if theirs > seconds
-                else f"**{theirs / seconds:.2f}**"
-            )
-            cells += [duration(seconds), f"{size:,.0f} MB", ratio]
-        yield line(*both[0][:2], *cells)
+def interfaces(seed, match):
+    yield from at_sizes("Call", table_calls, (1_000, 50_000), seed, match)
+    yield ""
+    yield from at_sizes("On 1,000 columns", wide_calls, (200, 2_000), seed, match)

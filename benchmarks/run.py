@@ -22,10 +22,12 @@ ROOT = Path(__file__).resolve().parents[1]
 LISTED = {
     "quality": "tuning_race.quality",
     "tuning": "tuning_race.tuning",
-    "commands": "tuning_race.commands",
+    "commands": "command_race.commands",
     "interfaces": "interface_race.interfaces",
+    "pictures": "picture_race.pictures",
     "peak": "peak.rates",
 }
+WHOLE = "quality", "peak"  # those of them that take no --match
 SECTIONS = ("search", "metrics", "estimators", "footprint", *LISTED)
 PACKAGES = "numba faiss-cpu scikit-learn scikit-learn-intelex scipy pykdtree napf sparse_dot_topn"
 READY = "NEARKIN_BENCHMARK_READY"
@@ -79,22 +81,21 @@ def duration(seconds):
     return f"{float(f'{seconds * scale:.3g}'):g} {unit}"
 
 
-def line(result):
+def ratio(lead):
+    """A loss is in bold."""
+    return f"{lead:.1f}" if lead >= 1 else f"**{lead:.{2 if lead >= 0.01 else 3}f}**"
+
+
+def line(*cells):
+    return "| " + " | ".join(map(str, cells)) + " |"
+
+
+def result_line(result):
     size = " × ".join(f"{n:,}" for n in result.shape)
-    ratio = f"{result.ratio:.1f}" if result.ratio >= 2 else f"**{result.ratio:.2f}**"
-    cells = (
-        result.label,
-        size,
-        f"{result.queries:,}",
-        result.k,
-        result.engine,
-        duration(result.seconds),
-    )
-    return (
-        "| "
-        + " | ".join(map(str, (*cells, result.peer.strip(), duration(result.peer_seconds), ratio)))
-        + " |"
-    )
+    lead = f"{result.ratio:.1f}" if result.ratio >= 2 else f"**{result.ratio:.2f}**"
+    ours = result.label, size, f"{result.queries:,}", result.k, result.engine
+    times = duration(result.seconds), result.peer.strip(), duration(result.peer_seconds)
+    return line(*ours, *times, lead)
 
 
 def table(races):
@@ -104,7 +105,7 @@ def table(races):
     for race in races:
         try:
             for result in race():
-                lines.append(line(result))
+                lines.append(result_line(result))
                 ratios.append(result.ratio)
                 print(lines[-1], flush=True)
         except UnavailableError as reason:
@@ -133,7 +134,8 @@ def measure(section, match, seed):
 
     if section in LISTED:
         lines, (module, function) = [], LISTED[section].split(".")
-        for text in getattr(importlib.import_module(module), function)(seed):
+        options = (seed,) if section in WHOLE else (seed, match)
+        for text in getattr(importlib.import_module(module), function)(*options):
             print(text, flush=True)
             lines.append(text)
         return "\n".join(lines).strip()

@@ -73,6 +73,9 @@ UNSEEN = [
     Table("ggplot2", "txhousing", "median", True),
 ]
 
+# Calls and commands are timed on this one. It has numbers, categories and gaps.
+AGES = Table("stevedata", "gss_wages", "age", True)
+
 
 # Of each of these three kinds, only the first table was used in development; also Chicago and
 # Births.
@@ -103,6 +106,13 @@ RECURRING = [
     Table("ggplot2", "diamonds", "cut", False, "carat price x y z depth"),
     Table("AER", "CPS1988", "parttime", False, "wage"),
 ]
+
+
+def wide(count, columns, seed):
+    """Gaussian rows, and two classes that depend on five of the columns."""
+    random = np.random.default_rng(seed)
+    rows = random.normal(size=(count, columns))
+    return rows, rows[:, :5].sum(axis=1) + random.normal(size=count) > 0
 
 
 def _by_type(numbers, others):

@@ -11,16 +11,19 @@ collinear and concyclic rows safe: no rounding can leave a gap in a true boundar
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.base.arrays import Array
+from nearkin.base.threads import run, thread_count
 
 FEW = 4  # sites in doubt in a finished tile. Fewer make more tiles; more make more idle segments
 LATE, EARLY = 9, 6  # halvings after which tiles are finished with larger crowds
 DEEPEST = 26  # halvings, for the points where more than FEW sites are equally far
 MOST_ENTRIES, MOST_SEGMENTS = 8_000_000, 250_000  # some seconds' work each
+BATCH_ENTRIES, SECONDS_PER_ENTRY = 2**16, 2e-7  # so many stay in cache
 BRIDGED = 0.05  # the gap in a bisector that costs less to draw than to leave
 QUARTERS = np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]])
 
@@ -45,13 +48,30 @@ class Entries:
     # Rows that vote all over a tile are only counted: (tile, label, count), as three lines.
     banked: Array
 
-    def quartered(self, goes_on: Array) -> Entries:
-        """Those of these tiles, once for each quarter."""
-        numbers, shifts = np.cumsum(goes_on) - 1, np.arange(4)[:, None] * goes_on.sum()
+    def repeated(self, goes_on: Array, times: int) -> Entries:
+        """Those of these tiles, so many times over."""
+        numbers, shifts = np.cumsum(goes_on) - 1, np.arange(times)[:, None] * goes_on.sum()
         kept, (homes, *rest) = goes_on[self.tiles], self.banked[:, goes_on[self.banked[0]]]
-        banked = np.vstack([(numbers[homes] + shifts).ravel(), np.tile(rest, 4)])
+        banked = np.vstack([(numbers[homes] + shifts).ravel(), np.tile(rest, times)])
         tiles = (numbers[self.tiles[kept]] + shifts).ravel()
-        return Entries(tiles, np.tile(self.rows[kept], 4), banked)
+        return Entries(tiles, np.tile(self.rows[kept], times), banked)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some tiles of one size."""
+
+    centres: Array
+    entries: Entries
+
+    def quartered(self, goes_on: Array, half: float) -> list[Batch]:
+        """The quarters of these tiles, in one batch or, if that would be large, in four."""
+        if not (size := 4 * np.count_nonzero(goes_on[self.entries.tiles])):
+            return []
+        parts = 1 if size <= BATCH_ENTRIES else 4
+        entries = self.entries.repeated(goes_on, 4 // parts)
+        centres = (self.centres[goes_on] + QUARTERS[:, None] * half).reshape(parts, -1, 2)
+        return [Batch(own, entries) for own in centres]
 
 
 def boundary_segments(vote: Vote, margin: float) -> Array | None:
@@ -65,27 +85,38 @@ def boundary_segments(vote: Vote, margin: float) -> Array | None:
 
 
 def _segments(vote: Vote, margin: float, patient: int) -> Array | None:
-    centres, half, count = np.full((1, 2), 0.5), 0.5, len(vote.sites)
-    entries = Entries(np.zeros(count, np.intp), np.arange(count), np.empty((3, 0), np.intp))
-    kinds, pieces, work, drawn = _kinds(vote), [], 0, 0
-    for depth in range(DEEPEST + 1):
-        if (work := work + len(entries.rows)) > MOST_ENTRIES:
-            return None
-        entries, is_open, doubts, crowd = _sift(vote, entries, centres, half + margin)
+    count, kinds = len(vote.sites), _kinds(vote)
+    everything = Entries(np.zeros(count, np.intp), np.arange(count), np.empty((3, 0), np.intp))
+    waiting, pieces = [Batch(np.full((1, 2), 0.5), everything)], [np.empty((0, 4))]
+    sizes, work = list[int](), 0
+
+    def halve(depth: int, batch: Batch) -> None:
+        """Draw the tiles that are finished, and put the quarters of the others in `waiting`."""
+        centres, half, drawn = batch.centres, 0.5 ** (depth + 1), sum(sizes)
+        entries, is_open, doubts, crowd = _sift(vote, batch.entries, centres, half + margin)
         is_done = is_open & ((crowd <= FEW << max(0, depth - patient)) | (depth == DEEPEST))
+        own = 0
         for tiles, sites in doubts:
-            for owners, first, second in _pairs(
-                tiles[is_done[tiles]], sites[is_done[tiles]], kinds
-            ):
-                pieces.append(_across(vote.planes, first, second, centres[owners], half + margin))
-                if (drawn := drawn + len(pieces[-1])) > 4 * MOST_SEGMENTS:
-                    return None
-        goes_on, half = is_open & ~is_done, half / 2
-        if not goes_on.any():
-            break
-        centres = (centres[goes_on] + QUARTERS[:, None] * half).reshape(-1, 2)
-        entries = entries.quartered(goes_on)
-    segments = _joined(vote.planes, np.vstack([np.empty((0, 4)), *pieces]))
+            done = is_done[tiles]
+            for owners, first, second in _pairs(tiles[done], sites[done], kinds):
+                if drawn + own > 4 * MOST_SEGMENTS:
+                    break
+                found = _across(vote.planes, first, second, centres[owners], half + margin)
+                pieces.append(found)
+                own += len(found)
+        sizes.append(own)
+        waiting.extend(Batch(centres, entries).quartered(is_open & ~is_done, half / 2))
+
+    for depth in range(DEEPEST + 1):
+        batches, size = waiting.copy(), sum(len(batch.entries.rows) for batch in waiting)
+        if (work := work + size) > MOST_ENTRIES:
+            return None
+        waiting.clear()
+        threads = min(thread_count(None, size * SECONDS_PER_ENTRY), len(batches) or 1)
+        run(partial(halve, depth), batches, threads)
+        if sum(sizes) > 4 * MOST_SEGMENTS:
+            return None
+    segments = _joined(vote.planes, np.vstack(pieces))
     return segments if len(segments) <= MOST_SEGMENTS else None
 
 

@@ -154,7 +154,8 @@ def _distinct(column: Column) -> tuple[Array, int]:
     """The distinct values that are no gaps, and the number of rows that have one."""
     if column.codes is None:
         filled = column.values[column.values == column.values]
-        return np.unique(filled), len(filled)
+        # With counts NumPy sorts. Without, it hashes, which takes 30 times as long for many ids.
+        return np.unique(filled, return_counts=True)[0], len(filled)
     counts = np.bincount(column.codes, minlength=len(column.values))
     is_filled = (counts > 0) & ~np.fromiter(map(spelling.is_gap, column.values), bool)
     return column.values[is_filled], int(counts[is_filled].sum())

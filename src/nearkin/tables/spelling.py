@@ -2,6 +2,7 @@
 
 import datetime
 import functools
+import itertools
 import math
 import re
 import unicodedata
@@ -38,7 +39,12 @@ _NUMBERS = {
     )
     for mark, other in (".,", ",.")
 }
-_PLAIN_FRACTION = re.compile(r"-?[0-9]+([.,])([0-9][0-9]?|[0-9]{4,})")  # no mark of thousands
+# In these, the mark cannot be one of thousands.
+_PLAIN_FRACTIONS = {
+    mark: re.compile(rf"-?(?:[0-9]+[{mark}](?:[0-9]{{4,}}|[0-9][0-9]?)|0[{mark}][0-9]{{3}})")
+    for mark in ".,"
+}
+_PADDED = re.compile(r"\s*0\d+\s*")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _NUMERIC_DAY = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?!\d)")
 _DATE = re.compile(
@@ -59,7 +65,7 @@ def is_gap(cell: object) -> bool:
 
 def is_padded(cell: object) -> bool:
     """Whether this is a code such as 00420, whose zeros a number would lose."""
-    return isinstance(cell, str) and re.fullmatch(r"\s*0\d+\s*", cell) is not None
+    return isinstance(cell, str) and _PADDED.fullmatch(cell) is not None
 
 
 def number(cell: object, decimal: str) -> float | None:
@@ -98,21 +104,22 @@ def open_end(cell: object, decimal: str) -> float | None:
 
 
 def is_open_ended(cell: object) -> bool:
+    if not isinstance(cell, str) or not _OPEN_ENDED.fullmatch(cell):
+        return False
     return open_end(cell, ".") is not None or open_end(cell, ",") is not None
 
 
 def decimal_marks(cells: Iterable[object]) -> dict[str, int]:
     """How many of these can be read only with a decimal point, and only with a comma."""
-    counts = {".": 0, ",": 0}
-    for cell in cells:
-        if not isinstance(cell, str) or ("." not in cell and "," not in cell):
-            continue
-        if plain := _PLAIN_FRACTION.fullmatch(cell):
-            counts[plain[1]] += 1
-        else:
-            marks = [mark for mark in counts if number(cell, mark) is not None]
-            if len(marks) == 1:
-                counts[marks[0]] += 1
+    left = [cell for cell in cells if isinstance(cell, str) and ("." in cell or "," in cell)]
+    counts = {}
+    for mark, plain in _PLAIN_FRACTIONS.items():
+        others = list(itertools.filterfalse(plain.fullmatch, left))
+        counts[mark], left = len(left) - len(others), others
+    for cell in left:
+        marks = [mark for mark in counts if number(cell, mark) is not None]
+        if len(marks) == 1:
+            counts[marks[0]] += 1
     return counts
 
 

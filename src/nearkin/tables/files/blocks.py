@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 
 import polars
 
+from nearkin.tables import spelling
 from nearkin.tables.frames import Column, ColumnLike
 
 _EMPTY = r"^(?:[\s\x1c-\x1f]*$|\s*(?:[-=_]{3}|```))"  # or part of a ruled line
@@ -57,19 +58,30 @@ def may_be_codes(cells: polars.Series) -> bool:
 
 def as_numbers(name: str, cells: polars.Series, may_have_points: bool) -> Column | None:
     """None unless every cell is a plain number or empty."""
-    gaps = (cells == "").sum()
-    for dtype in (polars.Int64, polars.Float64)[: 1 + may_have_points]:
-        if (numbers := cells.cast(dtype, strict=False)).null_count() == gaps:
+    if spelling.number(first := _first(cells), ".") is None:
+        return None
+    for dtype in [polars.Int64] * ("." not in first) + [polars.Float64] * may_have_points:
+        if _lost_nothing(numbers := cells.cast(dtype, strict=False), cells):
             return Column(name, numbers.to_numpy())
     return None
 
 
 def as_dates(name: str, cells: polars.Series) -> Column | None:
     """None unless every cell is empty, or a date in the same one of the commonest ISO forms."""
-    first = next(filter(None, cells[:100]), "")
+    first = _first(cells)
     for pattern, form in _ISO.items():
         if re.fullmatch(pattern, first) and cells.str.contains(f"^(?:{pattern})?$").all():
             dates = cells.str.to_datetime(form, time_unit="us", strict=False)
-            if dates.null_count() == (cells == "").sum():
+            if _lost_nothing(dates, cells):
                 return Column(name, dates.to_numpy())
     return None
+
+
+def _first(cells: polars.Series) -> str:
+    """The first filled cell near the top. It can rule out a reading of the whole column."""
+    return next(filter(None, cells.head(100).to_list()), "")
+
+
+def _lost_nothing(read: polars.Series, cells: polars.Series) -> bool:
+    """Whether only empty cells were read as gaps."""
+    return not read.null_count() or read.null_count() == (cells == "").sum()

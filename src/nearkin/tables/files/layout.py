@@ -1,5 +1,6 @@
 """Find the table among a file's rows: the header, and what to pass over above and below."""
 
+import functools
 import itertools
 import re
 from collections import Counter
@@ -101,7 +102,7 @@ def find_layout(
 ) -> Layout:
     """The header is the row that holds a wanted name, or else words above columns of numbers."""
     cells = [row for _, row in rows]
-    filled = [sum(not is_blank(cell) for cell in row) for row in cells]
+    filled = [len(row) - sum(map(is_blank, row)) for row in cells]
     usual = sorted(filled)[len(filled) // 2]
     full = [at for at, count in enumerate(filled) if 2 * count > usual]
     numeric = _numeric_columns(cells[full[0] + 1 :])
@@ -111,7 +112,8 @@ def find_layout(
         own = [row[at] for at in numeric if at < len(row) and not spelling.is_gap(row[at])]
         return 2 * sum(not is_figure(cell) for cell in own) > len(own)
 
-    named = [(-len(names.intersection(map(folded, cells[at]))), at) for at in full[:50]]
+    searched = full[: 50 if names else 1]
+    named = [(-len(names.intersection(map(folded, cells[at]))), at) for at in searched]
     length = Counter(map(len, cells)).most_common(1)[0][0]
     even = [at for at in full if len(cells[at]) >= length] or full
     wordy = [at for at in even[:3] if is_wordy(cells[at]) and filled[at] >= usual - 1]
@@ -131,18 +133,23 @@ def find_layout(
 
 
 def _extent(row: Sequence[object]) -> int:
-    return max(at for at, cell in enumerate(row) if not is_blank(cell)) + 1
+    return next(at for at in reversed(range(len(row))) if not is_blank(row[at])) + 1
 
 
 def is_figure(cell: object) -> bool:
-    readings = spelling.number(cell, "."), spelling.number(cell, ","), spelling.seconds(cell, None)
-    return any(reading is not None for reading in readings) or spelling.is_open_ended(cell)
+    return (
+        spelling.number(cell, ".") is not None
+        or spelling.number(cell, ",") is not None
+        or spelling.seconds(cell, None) is not None
+        or spelling.is_open_ended(cell)
+    )
 
 
 def _numeric_columns(rows: list[Sequence[object]]) -> list[int]:
     columns = itertools.zip_longest(*rows[-30:])
     filled = ([cell for cell in column if not spelling.is_gap(cell)] for column in columns)
-    return [at for at, own in enumerate(filled) if 2 * sum(map(is_figure, own)) > len(own)]
+    reads = functools.cache(is_figure)  # a word is slow to rule out, and labels recur
+    return [at for at, own in enumerate(filled) if 2 * sum(map(reads, own)) > len(own)]
 
 
 def _orange_rows(rows: list[Sequence[object]], numeric: list[int]) -> int:

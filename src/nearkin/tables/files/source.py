@@ -87,10 +87,11 @@ class Sheet:
             and (dates := blocks.as_dates(name, cells))
         ):
             return dates
-        if kind == "date" or (kind is None and blocks.may_be_codes(cells)):
+        if kind == "date":
             return None
         mark = file.options.decimal or file.decimals.get(name) or file.decimal
-        return blocks.as_numbers(name, cells, mark == "." if mark else file.separator == ",")
+        numbers = blocks.as_numbers(name, cells, mark == "." if mark else file.separator == ",")
+        return None if numbers and kind is None and blocks.may_be_codes(cells) else numbers
 
     def _column(self, name: str, own: str) -> Column:
         """A spreadsheet's errors, such as #REF!, become gaps."""
@@ -162,7 +163,7 @@ class Source(ABC):
 
     def _conventions(self, columns: Sequence[ColumnLike], lines: Numbers) -> Conventions:
         step = max(1, len(lines) // LOOKED_AT)
-        texts = (cells[::step] for cells in columns if not isinstance(cells, np.ndarray))
+        texts = (_every(step, cells) for cells in columns if not isinstance(cells, np.ndarray))
         sample = {cell for cells in texts for cell in cells if type(cell) is str}
         marks = spelling.decimal_marks(sample)
         shown = (mark for mark in marks if marks[mark] > 0.9 * sum(marks.values()))
@@ -218,6 +219,12 @@ class Source(ABC):
             spare = [own for own in self.names if own not in found.values()]
             raise ValueError(f"{self.label}: {no_such('column', name, spare)} The model needs it.")
         return {name: str(own) for name, own in found.items()}
+
+
+def _every(step: int, cells: ColumnLike) -> Sequence[object]:
+    """Polars takes far longer over a slice with a step."""
+    is_series = hasattr(cells, "gather_every")
+    return list(cells.gather_every(step).to_list() if is_series else cells[::step])
 
 
 def whole_or_as_is(cell: object) -> object:

@@ -18,7 +18,7 @@ from nearkin.tables.files.records import Block, RecordSource
 from nearkin.tables.files.source import Request
 from nearkin.tables.spelling import folded
 
-LARGE_BYTES = 2**22  # a larger file repays loading Polars
+LARGE_BYTES = 2**20  # a larger file repays loading Polars
 SEPARATORS = "::", "\t", ";", ",", "|"  # the rarer in ordinary text, the earlier
 SAMPLED_TEXT, LEAST_LINES = 2**17, 20  # characters and lines that show the separator
 SPACES = " "  # as a separator, it stands for any run of spaces and tabs

@@ -1,6 +1,7 @@
 """Races through scikit-learn's interface: fit plus predict."""
 
 import importlib.util
+from dataclasses import replace
 
 import inputs
 import numpy as np
@@ -18,17 +19,20 @@ def race(label, name, rows, targets, queries, fitted=False, **options):
     if importlib.util.find_spec("sklearnex") and len(rows) > 5000:
         modules["intelex"] = importlib.import_module("sklearnex.neighbors")
 
-    def job(module, n_jobs=None):
-        model = getattr(module, name)(n_jobs=n_jobs, **options).fit(rows, targets)
+    def made(module, n_jobs=None):
+        return getattr(module, name)(n_jobs=n_jobs, **options).fit(rows, targets)
+
+    def job(model):
         return lambda: (model if fitted else model.fit(rows, targets)).predict(queries)
 
     threads = THREADS if len(rows) * len(queries) > 1e7 else None
-    rivals = {peer: job(module, threads) for peer, module in modules.items()}
-    model = getattr(nearkin, name)(**options).fit(rows, targets)
+    rivals = {peer: job(made(module, threads)) for peer, module in modules.items()}
+    model = made(nearkin)
     # Peers round differently and break ties their own way, so a few predictions can differ.
-    expected = getattr(sklearn.neighbors, name)(**options).fit(rows, targets).predict(queries[:200])
+    expected = made(sklearn.neighbors).predict(queries[:200])
     assert np.isclose(model.predict(queries[:200]), expected).mean() > 0.9
-    return against(label, rows, len(queries), 5, job(nearkin), rivals, model.engine_)
+    result = against(label, rows, len(queries), 5, job(model), rivals)
+    return replace(result, engine=model.engine_)  # the timed calls can change it
 
 
 def small(seed):

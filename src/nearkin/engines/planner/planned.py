@@ -26,6 +26,7 @@ from nearkin.metrics.forms import UNEQUAL
 from nearkin.metrics.table import Metric
 
 TRIAL = 4e-4  # seconds that small rows are searched in NumPy before anything is planned
+SHAPED_TRIALS = 4  # a plan that needs the shape of the rows takes so many times as long
 LEASE = 2e-3  # seconds of small calls that follow one plan, while a quicker engine is in sight
 MOST_LEASES = 64
 CLEARLY = 0.8  # costs are rough, so to replace a built engine, another must take this share or less
@@ -131,8 +132,12 @@ class PlannedEngine(Engine):
         count, profile = queries.shape[0], self._profile
         if self._is_small and not self._built:
             # Many engines, made for a filter or between two updates, get only a query or two.
-            self._unplanned += costs.measuring("pairwise", self.count, profile.columns, count)
-            if self._unplanned < TRIAL:
+            direct = costs.measuring("pairwise", self.count, profile.columns, count)
+            if count > FEW:  # a batch is screened by a matrix product, and few rows are measured
+                direct = min(direct, candidates.Pairwise().searching(profile, Workload(count, k)))
+            self._unplanned += direct
+            needs_shape = profile.columns > candidates.TREE_COLUMNS
+            if self._unplanned < TRIAL * (SHAPED_TRIALS if needs_shape else 1):
                 return self._current or self._in_numpy()
         elif self._may_be_brief and count == 1 and self._current is None:
             return self._in_numpy()  # planning would take longer than this one pass over the rows

@@ -197,6 +197,28 @@ def test_voronoi_cells_equal_those_of_geos():
         assert cells[row].symmetric_difference(cell & box).area < 1e-8
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+@given(SEEDS, st.sampled_from([0, 1e-13, 1e-9]))
+def test_voronoi_cells_are_those_that_bisectors_cut(layout, seed, jitter):
+    random = np.random.default_rng(seed)
+    rows = LAYOUTS[layout](random, int(random.integers(1, 26)))
+    rows = rows + jitter * random.normal(size=rows.shape)
+    model = KNeighborsClassifier(1).fit(rows, np.arange(len(rows)))
+    cells, cut = voronoi_cells(model, BOX), decision_regions(model, BOX)
+    assert_tiles(cells, BOX)
+    for row in cells.keys() | cut.keys():
+        own, other = (each.get(row, shapely.Polygon()) for each in (cells, cut))
+        assert own.area == pytest.approx(other.area, abs=1e-2 if jitter else 1e-8)
+
+
+def test_voronoi_cells_of_scattered_rows_need_no_bisectors(monkeypatch):
+    monkeypatch.setattr(bisectors, "MOST_ENTRIES", 0)
+    rows = inside(BOX, 3000)
+    cells = voronoi_cells(nearkin.KNeighborsRegressor(5).fit(rows, rows[:, 0]), BOX)
+    assert list(cells) == list(range(len(rows)))
+    assert shapely.contains_xy(list(cells.values()), *rows.T).all()
+
+
 def test_a_grid_is_indexed_by_y_then_x():
     model = nearkin.KNeighborsRegressor(1).fit([[0, 0], [4, 0], [0, 2], [4, 2]], [1, 2, 3, 4])
     xs, ys, values = prediction_grid(model, (0, 0, 4, 2), 2)

@@ -5,6 +5,7 @@ slices     a model of many columns, with all but one or two held still
 box        the rectangle, and its map to the unit square, where the others work
 bisectors  the straight lines across which a Euclidean vote can change
 cells      polygons from those lines
+hull       a quicker way to the cells of single rows
 grid       the labels of a grid, for all other models
 contours   polygons from that grid
 """
@@ -17,10 +18,10 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, is_classifier
 
 from nearkin.regions.box import Box
-from nearkin.regions.cells import exact_regions
+from nearkin.regions.cells import exact_regions, nearest_cells
 from nearkin.regions.contours import traced_regions
 from nearkin.regions.grid import label_grid
-from nearkin.regions.plane import Plane, Voters
+from nearkin.regions.plane import Plane
 from nearkin.tables.frames import plain_objects
 
 __all__ = ["Regions", "decision_regions", "prediction_grid", "voronoi_cells"]
@@ -85,14 +86,8 @@ def voronoi_cells(model: BaseEstimator, bounds: Sequence[float]) -> Regions:
     equal rows, the one that the model ranks first gets the cell.
     """
     plane, box = Plane(model), Box.of(bounds)
-    rows, found = plane.euclidean_rows(), None
-    if rows is not None:
-        found = exact_regions(
-            plane,
-            Voters(rows, np.arange(len(rows)), 1, False),
-            box,
-            lambda points: plane.kneighbors(points)[1][:, 0],
-        )
+    rows = plane.euclidean_rows()
+    found = None if rows is None else nearest_cells(plane, rows, box)
     if not found:
         raise ValueError(
             "Voronoi cells need Euclidean distance, columns that are at most scaled, shifted or "

@@ -10,6 +10,7 @@ import shapely
 from nearkin.base.arrays import Array
 
 FINEST_GRAIN, COARSEST_GRAIN = 2.0**-36, 2.0**-12
+CORNERS = np.array([[0.0, 0.0], [1, 0], [0, 1], [1, 1]])  # of the unit square
 
 
 @dataclass(frozen=True)

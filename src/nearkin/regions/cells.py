@@ -11,10 +11,10 @@ import shapely
 from nearkin.base.arrays import Array
 from nearkin.models.pipelines import is_auto
 from nearkin.regions.bisectors import Vote, boundary_segments
-from nearkin.regions.box import Box
+from nearkin.regions.box import CORNERS, Box
+from nearkin.regions.hull import hull_cells
 from nearkin.regions.plane import Plane, Voters
 
-CORNERS = np.array([[0.0, 0.0], [1, 0], [0, 1], [1, 1]])
 PROBES = 252  # points inside the box at which the model's coordinates must be linear
 
 
@@ -40,6 +40,20 @@ def exact_regions(
     labels, codes = np.unique(name(box.points(inner[is_inside])), return_inverse=True)
     groups = np.split(faces[is_inside][np.argsort(codes)], np.cumsum(np.bincount(codes))[:-1])
     return labels, [shapely.coverage_union_all(group) for group in groups]
+
+
+def nearest_cells(
+    plane: Plane, rows: Array, box: Box
+) -> tuple[Array, list[shapely.Geometry]] | None:
+    """As `exact_regions`, where a point's label is the number of its nearest row."""
+
+    def name(points: Array) -> Array:
+        return plane.kneighbors(points, 1)[1][:, 0]
+
+    if (planes := _planes(plane, rows, box)) is None:
+        return None
+    voters = Voters(rows, np.arange(len(rows)), 1, False)
+    return hull_cells(planes, box, name) or exact_regions(plane, voters, box, name)
 
 
 def _planes(plane: Plane, rows: Array, box: Box) -> Array | None:

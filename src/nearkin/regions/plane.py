@@ -51,8 +51,8 @@ class Plane:
     def coordinates(self, points: Array) -> Array:
         return np.asarray(coordinates(self.model, self.queries(points)))
 
-    def kneighbors(self, points: Array) -> Neighbours:
-        distances, rows = self.last.kneighbors(prepared(self.model, self.queries(points)))
+    def kneighbors(self, points: Array, k: int | None = None) -> Neighbours:
+        distances, rows = self.last.kneighbors(prepared(self.model, self.queries(points)), k)
         return distances, rows
 
     def euclidean_rows(self) -> Array | None:

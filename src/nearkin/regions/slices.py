@@ -62,6 +62,8 @@ class Slice(BaseEstimator):  # type: ignore[misc]
     def predict(self, points: Array) -> Array:
         return np.asarray(self.model.predict(self._rows(points)))
 
-    def kneighbors(self, points: Array) -> Neighbours:
-        distances, rows = last_step(self.model).kneighbors(prepared(self.model, self._rows(points)))
+    def kneighbors(self, points: Array, k: int | None = None) -> Neighbours:
+        distances, rows = last_step(self.model).kneighbors(
+            prepared(self.model, self._rows(points)), k
+        )
         return distances, rows

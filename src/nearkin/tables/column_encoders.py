@@ -108,8 +108,8 @@ def _hats(values: Array, knots: Sequence[Array]) -> tuple[Array, Array]:
 
     Each line of values has its own knots, and its items are numbered after those of the line above.
     """
-    counts, places = np.array(list(map(len, knots)))[:, None], np.empty(values.shape)
-    steps = np.arange(float(counts.max()))
+    lengths, places = list(map(len, knots)), np.empty(values.shape)
+    counts, steps = np.array(lengths)[:, None], np.arange(float(max(lengths)))
     for line, own in enumerate(knots):
         places[line] = np.interp(values[line], own, steps[: len(own)])
     np.copyto(places, counts, where=np.isnan(values))
@@ -118,7 +118,8 @@ def _hats(values: Array, knots: Sequence[Array]) -> tuple[Array, Array]:
     items[:, 0] = np.minimum(places, counts - 1)
     shares[:, 1] = places - items[:, 0]
     shares[:, 0] = 1 - shares[:, 1]
-    items[1:, 0] += (counts[:-1] + 1).cumsum(axis=0, dtype=np.int32)
+    if knots[1:]:
+        items[1:, 0] += (counts[:-1] + 1).cumsum(axis=0, dtype=np.int32)
     items[:, 1] = items[:, 0] + 1
     return items.reshape(2 * shape[0], shape[2]), shares.reshape(2 * shape[0], shape[2])
 
@@ -220,7 +221,9 @@ class Amounts(Run):
         super().__init__(encoders, columns)
         self._values = np.array([column.values for column in columns], np.float64)
         scales = np.array([(own.median, own.spread, own.mean, own.deviation) for own in encoders])
-        self._median, self._spread, self._mean, self._deviation = scales.T[:, :, None]
+        # NumPy is quicker with a lone amount's numbers than with arrays that it must broadcast.
+        lines = scales.T[:, :, None] if encoders[1:] else scales[0].tolist()
+        self._median, self._spread, self._mean, self._deviation = lines
         self._knots = [own.knots for own in encoders]
         self._compressed = [at for at, own in enumerate(encoders) if own.is_compressed]
         self._with_gaps = [at for at, own in enumerate(encoders) if own.has_gaps]

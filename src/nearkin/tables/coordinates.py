@@ -1,13 +1,14 @@
 """The one route from columns that have been read to coordinates, and to their sparse bases."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import DTypeLike
 
-from nearkin.base.arrays import Array
+from nearkin.base.arrays import Array, Sparse
 from nearkin.base.threads import pieces
 from nearkin.tables.column_encoders import ColumnEncoder, rounded, runs
 from nearkin.tables.frames import Table
@@ -42,28 +43,30 @@ def coordinates(
     return points
 
 
-def side_by_side(encoders: Sequence[ColumnEncoder], read: Table) -> scipy.sparse.csr_array:
-    """These encoders' bases, as one sparse matrix."""
-    blocks = []
-    for are_ragged, group in itertools.groupby(encoders, lambda each: each.is_ragged):
-        if are_ragged:
-            blocks += [each.basis(read[each.column]) for each in group]
-            continue
-        items, values, size = [], [], 0
-        for run in runs(group, read):
-            own = run.entries()
-            items.append(own[0] + size)
-            values.append(own[1])
-            size += sum(encoder.size for encoder in run.encoders)
-        blocks.append(even_basis(items, values, size))
+class Entries(NamedTuple):
+    """A basis in which all rows have equally many items. Both arrays are lines × rows."""
+
+    items: Array
+    values: Array
+    size: int
+
+
+def side_by_side(bases: Iterable[Entries | Sparse]) -> Sparse:
+    """These bases, as one sparse matrix."""
+    blocks: list[Sparse] = []
+    for are_even, group in itertools.groupby(bases, lambda each: isinstance(each, Entries)):
+        own = list(group)
+        blocks += [_as_sparse(own)] if are_even else own
     return scipy.sparse.hstack(blocks, "csr") if blocks[1:] else blocks[0]
 
 
-def even_basis(items: list[Array], values: list[Array], size: int) -> scipy.sparse.csr_array:
-    """The basis with these entries, each of which has a few lines with a place for every row."""
-    rows, lines = items[0].shape[1], sum(map(len, items))
-    cells, places = np.empty((rows, lines), np.float32), np.empty((rows, lines), np.int32)
-    np.concatenate(values, out=cells.T)
-    np.concatenate(items, out=places.T)
+def _as_sparse(bases: list[Entries]) -> Sparse:
+    rows, lines = bases[0].items.shape[1], sum(len(each.items) for each in bases)
+    values, items = np.empty((rows, lines), np.float32), np.empty((rows, lines), np.int32)
+    own, size = slice(0), 0
+    for each in bases:
+        own = slice(own.stop, own.stop + len(each.items))
+        items[:, own], values[:, own] = (each.items + size).T, each.values.T
+        size += each.size
     ends = np.arange(rows + 1, dtype=np.int32) * lines
-    return scipy.sparse.csr_array((cells.ravel(), places.ravel(), ends), (rows, size))
+    return scipy.sparse.csr_array((values.ravel(), items.ravel(), ends), (rows, size))

@@ -24,6 +24,7 @@ type ColumnLike = Any  # a series, an array or a list
 type Rows = slice | list[int] | Array  # row numbers, or a flag for each row
 
 MANY_ROWS = 4096  # for more, Polars numbers the distinct texts sooner than a dict does
+_PLAIN_NUMBERS = frozenset(map(np.dtype, "?bhiqBHIQfd"))
 _PLAIN = str, int, float, np.generic, Decimal, datetime.date, datetime.time, datetime.timedelta
 
 
@@ -225,10 +226,11 @@ def as_table(X: TableLike) -> Table:
         return Table.of([as_column(name if is_named else "x0", X)], is_named)
     if isinstance(X, list) and X and isinstance(X[0], Mapping):
         X = {name: [row.get(name) for row in X] for name in {key: 0 for row in X for key in row}}
-    if isinstance(X, Mapping):
-        return Table.of(as_column(str(name), cells) for name, cells in X.items())
-    if nw.dependencies.is_pandas_dataframe(X) and not X.columns.is_unique:
+    is_pandas = nw.dependencies.is_pandas_dataframe(X)
+    if is_pandas and not X.columns.is_unique:
         raise ValueError(f"Two columns are called {X.columns[X.columns.duplicated()][0]!r}.")
+    if is_pandas or isinstance(X, Mapping):
+        return Table.of(as_column(str(name), cells) for name, cells in X.items())
     frame = nw.from_native(X, pass_through=True)
     frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
     if isinstance(frame, nw.DataFrame):
@@ -246,6 +248,8 @@ def as_table(X: TableLike) -> Table:
 def as_column(name: str, cells: ColumnLike) -> Column:
     """A copy of a series, an array or a list. A single value is a column of one row."""
     if not isinstance(cells, np.ndarray):
+        if nw.dependencies.is_pandas_series(cells) and cells.dtype in _PLAIN_NUMBERS:
+            return as_column(name, cells.to_numpy())  # Narwhals takes longer than the copy
         series = nw.from_native(cells, series_only=True, pass_through=True)
         if isinstance(series, nw.Series):
             return _from_series(name, series)

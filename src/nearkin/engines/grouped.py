@@ -12,13 +12,17 @@ from nearkin.engines.contract import Engine, Plan, Rows, spread
 CHUNK_CELLS = 2**17  # of rows that are compared at a time
 
 
+def digests_of(values: Array) -> Floats:
+    """A number for each row: the same for copies, and seldom for others."""
+    return np.asarray(np.einsum("ij,j->i", values, np.sqrt(np.arange(values.shape[1]) + math.pi)))
+
+
 class GroupedEngine(Engine):
     def __init__(self, rows: Rows, plan: Plan) -> None:
         """Keeps `rows`. Copies that it fails to find cost time, and change no answer."""
         values, self._rows = rows.values, rows
         self.count, columns = values.shape
-        digests = np.einsum("ij,j->i", values, np.sqrt(np.arange(columns) + math.pi))
-        self._members = members = np.argsort(digests, kind="stable")  # group by group, in order
+        self._members = members = np.argsort(digests_of(values), kind="stable")  # group by group
         is_first = np.ones(self.count, bool)
         for part in pieces(self.count - 1, CHUNK_CELLS // columns):
             some = values[members[part.start : part.stop + 1]]

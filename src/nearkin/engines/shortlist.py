@@ -14,18 +14,23 @@ TOO_SHORT = -1
 
 
 @inlined
+def is_among(number: int, ascending: Numbers) -> bool:
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) >> 1
+        if ascending[middle] == number:
+            return True
+        low, high = (middle + 1, high) if ascending[middle] < number else (low, middle)
+    return False
+
+
+@inlined
 def _is_wanted(number: int, bits: Array, excluded: Numbers, stamps: Ints, alive: int) -> bool:
     if len(bits) and not bits[number >> 3] >> (number & 7) & 1:
         return False
     if len(stamps) and stamps[number] > alive:
         return False
-    low, high = 0, len(excluded)
-    while low < high:
-        middle = (low + high) >> 1
-        if excluded[middle] == number:
-            return False
-        low, high = (middle + 1, high) if excluded[middle] < number else (low, middle)
-    return True
+    return not is_among(number, excluded)
 
 
 @kernel

@@ -101,7 +101,6 @@ class Routes(Bundle):
     grades: Array  # (slots, cells)
     scales: Floats  # for each slot: the score at grade 0, and the grades in one unit of score
     outcomes: Ints
-    visits: Numbers  # one tally
 
 
 class Estimates:
@@ -157,10 +156,7 @@ class Searcher:
             Estimates, lists.panels, lists.edges, self.probes, visits, lists.copies > 1
         )
         grades, self.outcomes = aligned((slots, router.width), np.int8), np.empty(slots, np.int32)
-        self.visits = np.zeros(1, np.int64)
-        routes = Routes(
-            router, effort.first_cells, grades, np.empty((slots, 2)), self.outcomes, self.visits
-        )
+        routes = Routes(router, effort.first_cells, grades, np.empty((slots, 2)), self.outcomes)
         parts = sweep, shortlists, routes
         self._begin = _begin.bind(*parts, effort.most_tail, then=(self._chosen,))
         self._plan = plan.bind(sweep, then=(self._chosen, 0, 0))
@@ -269,7 +265,6 @@ def _plan_more(
                 count, near = count + 1, near & (near - 1)
         slot += 1
     sort_visits(sweep, count, slot - first)
-    routes.visits[0] += count
     return count, slot
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.base.arrays import Array, Ints, Numbers
+from nearkin.engines.shortlist import is_among
 from nearkin.jit.memory import Bundle
 from nearkin.jit.routines import inlined
 
@@ -28,10 +29,4 @@ def is_wanted(wanted: Wanted, number: int) -> bool:
         return False
     if len(wanted.stamps) and wanted.stamps[number] > wanted.alive:
         return False
-    low, high = 0, len(wanted.excluded)
-    while low < high:
-        middle = (low + high) >> 1
-        if wanted.excluded[middle] == number:
-            return False
-        low, high = (middle + 1, high) if wanted.excluded[middle] < number else (low, middle)
-    return True
+    return not is_among(number, wanted.excluded)

@@ -12,6 +12,7 @@ from nearkin.base.arrays import Floats, Numbers, Sparse
 from nearkin.base.checks import is_sparse
 from nearkin.engines.contract import Engine, Rows, is_binary
 from nearkin.engines.costs import COSTS, Costs
+from nearkin.engines.grouped import digests_of
 from nearkin.metrics.table import Metric
 
 PROBES = 24  # rows whose neighbours in the sample are looked at
@@ -85,10 +86,9 @@ class Profile:
 
 
 def _copies(rows: Rows) -> float:
-    count, columns = rows.values.shape
+    count = len(rows.values)
     size = min(count, 4 * math.isqrt(count) + 1)
-    sample = rows.values[_scattered(count, size)]
-    digests = np.sort(np.einsum("ij,j->i", sample, np.sqrt(np.arange(columns) + math.pi)))
+    digests = np.sort(digests_of(rows.values[_scattered(count, size)]))
     pairs = (np.arange(len(digests)) - np.searchsorted(digests, digests))[digests == digests].sum()
     return float(1 + 2 * pairs * count / len(digests) ** 2)
 

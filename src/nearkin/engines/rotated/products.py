@@ -25,9 +25,9 @@ from nearkin.jit.vector import total as add_up
 BAND = 16  # results that are summed side by side; vectors are padded to a multiple of it
 PAIR = 32  # a matrix has whole pairs of bands
 TOGETHER = 6  # rows that share each load of the matrix
-# The norms of the codes on either side. Rounding adds at most 128 to each, and by Cauchy–Schwarz
-# no sum exceeds their product, which is below 2³¹.
-ROW_NORM, MATRIX_NORM, MOST_TERMS = 16_000.0, 128_000.0, 2**16
+# The norms of the codes on either side. Rounding up to 2¹⁶ terms adds at most 128 to each, and by
+# Cauchy–Schwarz no sum exceeds their product, which is below 2³¹.
+ROW_NORM, MATRIX_NORM = 16_000.0, 128_000.0
 
 
 @dataclass

@@ -3,10 +3,12 @@
 import tempfile
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import joblib
+import numpy as np
 import pandas
 import tables
 from race import best_time
@@ -52,7 +54,8 @@ def at_sizes(title, jobs, counts, seed, match, measure=warm):
 
 def table_calls(count, folder, seed):
     rows, y = tables.AGES.load(count)
-    model, new, one = nearkin.AutoKNNRegressor().fit(rows, y), rows[: count // 5], rows[:1]
+    model, new = nearkin.AutoKNNRegressor().fit(rows, y), rows[: count // 5]
+    one = rows.dropna()[:1]
     peer = tables.grid_search(True).estimator.set_params(knn__n_neighbors=model.n_neighbors_)
     prepare, knn = peer.fit(rows, y)
     encoder, ours, theirs, text = nearkin.TableEncoder(), *(folder / name for name in "abc")
@@ -75,9 +78,9 @@ def table_calls(count, folder, seed):
         "ColumnTransformer",
         lambda: prepare.fit_transform(rows),
     )
-    yield Job(
-        "Auto `predict`, one row", lambda: model.predict(one), PIPELINE, lambda: peer.predict(one)
-    )
+    for name, some in ("one row", one), ("one row with a new gap", one.assign(year=np.nan)):
+        ask = partial(model.predict, some), PIPELINE, partial(peer.predict, some)
+        yield Job(f"Auto `predict`, {name}", *ask)
     yield Job("Auto `predict`", lambda: model.predict(new), PIPELINE, predict)
     yield Job("`predict_interval`", lambda: model.predict_interval(new), PIPELINE, predict)
     yield Job("Auto `kneighbors`", lambda: model.kneighbors(new), PIPELINE, neighbours)
@@ -106,12 +109,8 @@ def wide_calls(count, folder, seed):
         lambda: peer[:-1].fit_transform(rows),
     )
     for name, some in ("one row", new[:1]), ("100 rows", new):
-        yield Job(
-            f"Auto `predict`, {name}",
-            lambda some=some: model.predict(some),
-            PIPELINE,
-            lambda some=some: peer.predict(some),
-        )
+        ask = partial(model.predict, some), PIPELINE, partial(peer.predict, some)
+        yield Job(f"Auto `predict`, {name}", *ask)
     yield Job("Auto `save`", lambda: model.save(ours), "joblib", lambda: joblib.dump(peer, theirs))
     yield Job("Auto `load`", lambda: nearkin.load(ours), "joblib", lambda: joblib.load(theirs))
     yield Job("`diagnose`", lambda: nearkin.diagnostics.diagnose(model, rows, y))

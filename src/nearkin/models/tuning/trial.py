@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nearkin.base.arrays import Array
 from nearkin.base.results import Neighbours, joined
-from nearkin.base.threads import pieces
+from nearkin.base.threads import pieces, run, thread_count
 from nearkin.index import Index
 from nearkin.models.model import Target
 from nearkin.models.tuning import weights
@@ -25,7 +25,7 @@ MOST_ROUNDS, WORTH_A_ROUND = 5, 0.03  # of searching and learning; the gain that
 PAIRED, PAIRED_ROWS = 5, 2000  # the encoders that make pairs; the rows that those need
 WORTH_PAIRS = 0.05  # the share of what the trend leaves unexplained that pairs must explain
 MOST_GAPS = 2**25  # groups × pairs in that loss
-CACHED_CELLS = 2**16
+CACHED_CELLS, SECONDS_PER_CELL = 2**16, 1e-9
 NEGLIGIBLE = 0.02  # of the largest squared weight; dropping such columns narrows the search
 # First guesses at squared weights: shared by part in the trend, shared equally, for the trend.
 BY_PART, EQUALLY, FOR_TREND = 1.4, 0.6, 3.0
@@ -132,16 +132,25 @@ class Trial:
 
     def _gaps(self, near: Array) -> NDArray[np.float32]:
         """Squared differences between held-out rows and their neighbours, by encoder."""
-        widths, done = self._widths(), 0
+        widths, starts = self._widths(), np.cumsum([0, *(len(test) for _, test in self.splits)])
         gaps = np.zeros((len(widths), *near.T.shape), np.float32)
         owners = np.repeat(np.arange(len(gaps)), widths)
-        for (_, test), trend in zip(self.splits, self._trends, strict=True):
-            part, done = slice(done, done + len(test)), done + len(test)
-            others, axes = near[part].T.copy(), np.hstack([self._plain, trend]).T.copy()
+
+        def measure(split: int) -> None:
+            test, part = self.splits[split][1], slice(*starts[split : split + 2])
+            others = near[part].T.copy()
+            axes = np.hstack([self._plain, self._trends[split]]).T.copy()
             for some in pieces(len(axes), CACHED_CELLS // max(1, others.size)):
                 differences = axes[some].take(others, axis=1)
                 differences -= axes[some].take(test[None, : others.shape[1]], axis=1)
                 differences *= differences
-                for owner, squares in zip(owners[some].tolist(), differences, strict=True):
+                own = owners[some].tolist()
+                if own == list(range(own[0], own[-1] + 1)):  # each axis has an encoder to itself
+                    gaps[own[0] : own[-1] + 1, :, part] += differences
+                    continue
+                for owner, squares in zip(own, differences, strict=True):
                     gaps[owner, :, part] += squares
+
+        threads = thread_count(self._n_jobs, len(owners) * near.size * SECONDS_PER_CELL)
+        run(measure, range(len(self.splits)), min(threads, len(self.splits)))
         return gaps

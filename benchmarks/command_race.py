@@ -131,17 +131,17 @@ def jobs(count, folder, seed):
     yield Job(
         "`predict`, no kernel cached", command("predict", *learned, is_cold=True), *grid_search
     )
+    fits = {
+        ours: command("fit", *learned, "-o", ours),
+        theirs: script("fit", table, n_jobs, theirs),
+    }
+    yield Job("`fit`", fits[ours], "grid search", fits[theirs])
     yield Job(
-        "`fit` a model",
-        command("fit", *learned, "-o", ours),
-        "grid search",
-        script("fit", table, n_jobs, theirs),
-    )
-    yield Job(
-        "`predict` by a model",
+        "`predict --new`",
         command("predict", ours, "--new", table),
         "joblib",
         script("saved", theirs, table),
+        prepare=lambda: [fit() for path, fit in fits.items() if not path.exists()],
     )
     yield Job("`explore`", command("explore", *learned, "-o", folder / "page.html"))
     yield raced("similar", [named], "--id", "name", "--to", "0")

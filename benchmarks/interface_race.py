@@ -28,6 +28,7 @@ class Job(NamedTuple):
     ours: Callable
     peer: str = ""
     theirs: Callable | None = None
+    prepare: Callable = lambda: None  # which is not timed
 
 
 def warm(call):
@@ -44,6 +45,7 @@ def at_sizes(title, jobs, counts, seed, match, measure=warm):
         with tempfile.TemporaryDirectory() as folder:
             for job in jobs(count, Path(folder), seed):
                 if match in job.name:
+                    job.prepare()
                     ours = measure(job.ours)
                     lead = ratio(measure(job.theirs) / ours) if job.theirs else ""
                     found.setdefault((job.name, job.peer), []).extend([duration(ours), lead])

@@ -19,7 +19,8 @@ from sklearn.model_selection import GridSearchCV
 import nearkin
 
 HERE = Path(__file__).parent
-CURVE_ROWS = 5_000
+CURVE_ROWS, RACED_ROWS = 5_000, 10_000  # a grid search of more takes minutes
+FLIGHTS = tables.Table("nycflights13", "flights", "origin", False)
 TIMED = [tables.AGES, tables.Table("DAAG", "nassCDS", "dead", False, "caseid injSeverity")]
 
 
@@ -75,6 +76,7 @@ def _fits(seed):
     for table in TIMED:
         for count in 1_000, 10_000:
             yield table.label, table.is_numeric, *table.load(count)
+    yield FLIGHTS.label, FLIGHTS.is_numeric, *FLIGHTS.load(10**6)
     for shape in (200, 1_000), (2_000, 4_000):
         rows, y = tables.wide(*shape, seed)
         yield "Gaussian", False, pandas.DataFrame(rows).add_prefix("x"), y
@@ -86,7 +88,7 @@ def tuning(seed, match):
     rows, y = real.letters()[:CURVE_ROWS], real.letter_names()[:CURVE_ROWS]
     for train in False, True:
 
-        def ours(train=train):
+        def our_curve(train=train):
             curve = nearkin.k_curve(nearkin.KNeighborsClassifier(), rows, y, cv=5)
             return curve.train if train else curve
 
@@ -94,17 +96,17 @@ def tuning(seed, match):
         search = GridSearchCV(knn, grid, refit=False, return_train_score=train, n_jobs=THREADS)
         label = f"`k_curve`, {CURVE_ROWS:,} letters" + ", with training scores" * train
         if match in label:
-            ours()
-            yield _raced(label, best_time(ours), timed(partial(search.fit, rows, y)))
+            our_curve()
+            yield _raced(label, best_time(our_curve), timed(partial(search.fit, rows, y)))
     for name, is_numeric, rows, y in _fits(seed):
         label = "Auto `fit`, {}, {:,} × {:,}".format(name, *rows.shape)
         if match in label:
             model = nearkin.AutoKNNRegressor() if is_numeric else nearkin.AutoKNNClassifier()
             model.fit(rows.iloc[:, :100], y)  # which loads the kernels
+            ours = best_time(partial(model.fit, rows, y))
+            if len(rows) > RACED_ROWS:
+                yield line(label, duration(ours), "", "")
+                continue
             processes = [THREADS] if rows.size > 10**6 else [1, THREADS]
             searches = (tables.grid_search(is_numeric, n) for n in processes)
-            yield _raced(
-                label,
-                best_time(partial(model.fit, rows, y)),
-                min(timed(partial(search.fit, rows, y)) for search in searches),
-            )
+            yield _raced(label, ours, min(timed(partial(each.fit, rows, y)) for each in searches))

@@ -15,7 +15,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from sklearn.metrics.pairwise import haversine_distances
 
 from nearkin import duplicates, join
-from nearkin.matching import groups
+from nearkin.matching import groups, space
 from nearkin.tables import TableWarning
 
 RNG = np.random.default_rng(0)
@@ -136,3 +136,25 @@ def test_too_many_pairs_are_refused(monkeypatch):
     monkeypatch.setattr(groups, "MOST_PAIRS", 100)
     with pytest.raises(ValueError, match="More than 100 pairs"):
         duplicates({"x": RNG.random(200)}, max_distance=1)
+
+
+def test_a_few_labels_are_as_far_apart_in_dense_rows_as_in_sparse_ones(monkeypatch):
+    labels = ["married", "Married", "never married", "widowed", "", None]
+    random = np.random.default_rng(3)
+    left, right = (
+        {
+            "status": [labels[at] for at in random.integers(len(labels), size=count)],
+            "town": random.choice(["Oslo", "Osaka", "Lima"], count).tolist(),
+            "age": random.normal(size=count),
+        }
+        for count in (40, 60)
+    )
+    options = {"k": 3, "column_kinds": {"status": "name", "town": "text"}}
+    turned, on_few_axes = [], space._on_few_axes
+    monkeypatch.setattr(space, "_on_few_axes", lambda *own: turned.append(1) or on_few_axes(*own))
+    dense = join(left, right, **options)
+    monkeypatch.setattr(space, "FEW_TEXTS", 0)
+    sparse = join(left, right, **options)
+    assert len(turned) == 2
+    assert list(dense["right_row"]) == list(sparse["right_row"])
+    np.testing.assert_allclose(dense["distance"], sparse["distance"], atol=1e-12)

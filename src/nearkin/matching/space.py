@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 import scipy.sparse
 
-from nearkin.base.arrays import Floats, Mask, Matrix, Sparse
+from nearkin.base.arrays import Floats, Mask, Matrix, Numbers, Sparse
 from nearkin.matching.columns import Compared
 from nearkin.tables import texts
 from nearkin.tables.column_encoders import DAY, Cycle
@@ -23,6 +23,8 @@ from nearkin.tables.places import EARTH_RADIUS
 
 # A sparse search reads every dense axis for every pair. Beyond so many, all becomes dense.
 MOST_DENSE_AXES = 96
+# Where all texts and names have so few values between them, as labels do, dense rows are quicker.
+FEW_TEXTS = 128
 
 
 @dataclass(frozen=True)
@@ -88,8 +90,23 @@ def encoded(compared: Compared, has_cycles: bool) -> tuple[Matrix, Mask]:
         while terms:
             at, (encoder, column) = terms.popitem()
             blocks[at] = encoder.coordinates(column)
+    codes = {at: column.coded()[1] for at, (_, column) in terms.items()}
+    if len(blocks) > 1 and sum(len(np.unique(own)) for own in codes.values()) <= FEW_TEXTS:
+        while terms:
+            at = terms.popitem()[0]
+            blocks[at] = _on_few_axes(blocks[at], codes[at])
     blocks = [own if w == 1 else own * w for own, w in zip(blocks, weights, strict=True)]
     return (_side_by_side(blocks) if terms else np.hstack(blocks)), is_known
+
+
+def _on_few_axes(rows: Sparse, codes: Numbers) -> Floats:
+    """Dense rows at the same distances from each other: n different points span at most n axes."""
+    _, firsts, places = np.unique(codes, return_index=True, return_inverse=True)
+    some = rows[firsts]
+    used = some[:, np.union1d(some.indices, [0])].toarray()
+    points, spellings = np.unique(used, axis=0, return_inverse=True)  # so that equals stay equal
+    turned: Floats = np.linalg.qr(points.T, mode="r").T
+    return turned[spellings[places]]
 
 
 def _side_by_side(blocks: list[Matrix]) -> Sparse:

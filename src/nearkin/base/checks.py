@@ -3,6 +3,7 @@
 import math
 import operator
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -84,6 +85,13 @@ def check_k(k: object, rows: int | None = None, *, own_left_out: bool = False) -
         others = f", so each has only {rows - 1} others" if own_left_out else ""
         raise ValueError(f"k={k} is too large: there are {rows} rows{others}.")
     return k
+
+
+def check_count(count: object, name: str) -> int:
+    """How many results a user wants, as an int. More than any table has rows is as good as all."""
+    if isinstance(count, bool) or not isinstance(count, Integral) or int(count) < 1:
+        raise ValueError(f"{name} must be a whole number of 1 or more, not {count!r}.")
+    return min(int(count), 2**31)
 
 
 def check_radius(radius: object, *, may_be_negative: bool) -> float:

@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from nearkin.base.arrays import Floats, Numbers
+from nearkin.base.checks import check_count
 from nearkin.base.threads import pieces
 from nearkin.index import Index
 from nearkin.matching.columns import Choices, On, compare, to_table
@@ -67,7 +67,7 @@ def join(
     ['ACME Ltd.', 'BOLT']
     """
     tables = to_table(left), to_table(right)
-    limit, k = check_distance(max_distance), _checked_k(k)
+    limit, k = check_distance(max_distance), check_count(k, "k")
     space = Space.of(compare(tables, Choices(on, column_kinds, column_weights, embed)))
     pairs = nearest_pairs(space, len(tables[0]), k, limit)
     names = side_names(list(tables[0].columns), list(tables[1].columns))
@@ -79,12 +79,6 @@ def join(
 def side_names(left: Sequence[str], right: Sequence[str]) -> tuple[list[str], list[str]]:
     """What a join calls the columns of its two tables."""
     return list(left), [f"{name}_right" if name in left else name for name in right]
-
-
-def _checked_k(k: int) -> int:
-    if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
-        raise ValueError(f"k must be a whole number of 1 or more, not {k!r}.")
-    return int(k)
 
 
 def nearest_pairs(space: Space, count: int, k: int, limit: float) -> Pairs:

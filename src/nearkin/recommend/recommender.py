@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from nearkin.base.arrays import Array, Floats, Mask
-from nearkin.base.checks import check_n_jobs
+from nearkin.base.checks import check_count, check_n_jobs
 from nearkin.engines.sparse.csr import CsrMatrix
 from nearkin.recommend import evaluation
 from nearkin.recommend.attributes import Attributes, GivenWeights
@@ -193,7 +193,7 @@ class Recommender(Saveable):
         The k nearest come first. Any others follow with their cosines discounted, as under
         `shrinkage`. `allow` and `exclude` are as in `recommend`.
         """
-        model, n, allowed = self._fitted(), _count(n, "n"), self._allowed(allow, exclude)
+        model, n, allowed = self._fitted(), check_count(n, "n"), self._allowed(allow, exclude)
         return self._pairs(*model.similar(self._items.number(item, "item"), n, allowed))
 
     def recommend(
@@ -220,7 +220,7 @@ class Recommender(Saveable):
             The only items to offer, and items never to offer. They apply before the best n are
             chosen, and may hold ids that the model does not know.
         """
-        model, n, answers = self._fitted(), _count(n, "n"), Recommendations()
+        model, n, answers = self._fitted(), check_count(n, "n"), Recommendations()
         if (user is None) == (liked is None):
             raise ValueError("Give either a user or liked=[...].")
         likes = owned = np.empty(0, np.int32)
@@ -252,7 +252,9 @@ class Recommender(Saveable):
         `n`, `allow` and `exclude` are as in `recommend`.
         """
         model, library = self._need_interactions("recommend for all users"), self._library
-        found = model.best(model.likes, model.owned, _count(n, "n"), self._allowed(allow, exclude))
+        found = model.best(
+            model.likes, model.owned, check_count(n, "n"), self._allowed(allow, exclude)
+        )
         columns = [
             ("user", np.repeat(self._users.values, found.lengths())),
             ("item", self._items.values[found.columns]),
@@ -304,7 +306,7 @@ class Recommender(Saveable):
             By default each user's latest are held out, if the table had times. A random share lets
             the model learn from a user's future, and can score twice as high.
         """
-        model, n = self._need_interactions("evaluate"), _count(n, "n")
+        model, n = self._need_interactions("evaluate"), check_count(n, "n")
         share, random = _number(held_out, "held_out", 0, 1), np.random.default_rng(random_state)
         if split not in (None, "latest", "random"):
             raise ValueError(f"split must be 'latest' or 'random', not {split!r}.")
@@ -361,7 +363,7 @@ class Recommender(Saveable):
         if self.learn_links not in (None, True, False):
             raise ValueError(f"learn_links must be True, False or None, not {self.learn_links!r}.")
         return Settings(
-            k=_count(self.k, "k"),
+            k=check_count(self.k, "k"),
             damping=_number(self.damping, "damping", 0, MOST_DAMPING),
             shrinkage=_number(self.shrinkage, "shrinkage", 0, 1e9),
             learn_links=None if self.learn_links is None else bool(self.learn_links),
@@ -421,12 +423,6 @@ class Recommender(Saveable):
         self._model = Model(owned, likes, least, links, attributes, self._settings())
         self._library = state["library"]
         return self
-
-
-def _count(value: object, name: str) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < 1:
-        raise ValueError(f"{name} must be a whole number, at least 1, not {value!r}.")
-    return min(int(value), 2**31)
 
 
 def _number(value: object, name: str, low: float, high: float) -> float:

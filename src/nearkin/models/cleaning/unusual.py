@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse
 
 from nearkin.base.arrays import Array, Floats, Mask, Numbers
-from nearkin.base.checks import check_k
+from nearkin.base.checks import check_count
 from nearkin.base.results import Neighbours, without_self
 from nearkin.base.threads import pieces
 from nearkin.index import Index
@@ -102,7 +102,7 @@ def rank(
     n_jobs: int | None,
 ) -> Ranking:
     """The n most unusual rows, or all."""
-    n, weights = len(table) if n is None else check_k(n), checked_weights(weights, table)
+    n, weights = len(table) if n is None else check_count(n, "n"), checked_weights(weights, table)
     if len(table) < 3:
         raise ValueError(f"It takes 3 rows for one to be unusual, but there are {len(table)}.")
     rows = Rows.of(table, weighted_kinds(by_name(kinds, table), weights, table))

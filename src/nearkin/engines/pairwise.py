@@ -28,7 +28,7 @@ from nearkin.metrics.table import Metric
 BLOCK_CELLS = 2**18  # rows × queries, and rows × columns, at a time
 BATCH_QUERIES = 512  # they share the work of making a block's rows ready
 GROUP = 32  # rows whose least estimate is tested in place of each one's
-PAIR_CELLS = 2**14  # pairs × columns measured at a time; small enough to stay in cache
+PAIR_CELLS = 2**16  # pairs × columns measured at a time; with fewer, threads wait for the GIL
 WAITING_PAIRS = 2**19  # more than this many are measured at once, which bounds their memory
 UNSCREENED_CELLS = 2**13  # below this, measuring every row is quicker than estimating
 FLOAT32_CELLS = 2**21  # rows × columns × queries from which float32 is worth a try
